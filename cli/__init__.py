@@ -1,0 +1,5 @@
+"""The `recordcache` command."""
+
+from recordcache.cli.entry import main
+
+__all__ = ["main"]

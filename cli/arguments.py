@@ -1,0 +1,74 @@
+"""Makes flags from declared options."""
+
+import argparse
+import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from recordcache.declare import Option, Options, declared
+
+if TYPE_CHECKING:
+    Commands = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Commands = argparse._SubParsersAction
+
+T = TypeVar("T", bound=Options)
+
+_BEAM_NOTE = "Other flags are Beam's pipeline options, such as --runner."
+
+
+def add_command(
+    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], int]
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        name, help=summary, description=summary[0].upper() + summary[1:] + ".", allow_abbrev=False
+    )
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_options(parser: argparse.ArgumentParser, options_class: type[Options], positional: str = "") -> None:
+    """Groups come in the order of their first option, and `running` last."""
+    options = [each for each in declared(options_class) if each.help is not None]
+    titles = sorted(dict.fromkeys(each.group for each in options), key=lambda title: title == "running")
+    groups = {title: parser.add_argument_group(title) for title in titles}
+    for each in options:
+        _add_flag(groups[each.group], each)
+    required = [f"{each.flag} {_metavar(each)}" for each in options if each.default is dataclasses.MISSING]
+    parser.usage = " ".join(filter(None, ["%(prog)s", positional, *required, "[options]"]))
+    parser.epilog = _BEAM_NOTE
+    parser.set_defaults(beam_args=[])
+
+
+def _metavar(option: Option) -> str | None:
+    if option.metavar or option.choices:
+        return option.metavar or "{" + ",".join(option.choices or ()) + "}"
+    return "PATH" if option.is_path else {int: "N", float: "X"}.get(option.kind)
+
+
+def _add_flag(group: Any, option: Option) -> None:
+    text = (option.help or "").replace("%", "%%")
+    if option.kind is bool:
+        flag, action = (f"--no-{option.flag[2:]}", "store_false") if option.default else (option.flag, "store_true")
+        group.add_argument(flag, dest=option.name, action=action, help=text)
+        return
+    required = option.default is dataclasses.MISSING
+    if option.repeats:
+        text += " (may repeat)"
+    elif not required and option.default is not None:
+        text += f" (default: {option.default:g})" if option.kind is float else f" (default: {option.default})"
+    group.add_argument(
+        option.flag,
+        dest=option.name,
+        action="append" if option.repeats else "store",
+        type=option.kind,
+        required=required,
+        default=argparse.SUPPRESS,
+        metavar=_metavar(option),
+        help=text,
+    )
+
+
+def options_from(args: argparse.Namespace, options_class: type[T]) -> T:
+    names = {each.name for each in declared(options_class)}
+    return options_class(**{name: value for name, value in vars(args).items() if name in names})

@@ -1,0 +1,66 @@
+"""`recordcache build`."""
+
+import argparse
+import shlex
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from recordcache.cli.arguments import Commands, add_command, add_options, options_from
+from recordcache.cli.terminal import say, say_table
+from recordcache.options import BuildOptions
+from recordcache.rules import reasons
+
+if TYPE_CHECKING:
+    from recordcache.cache.summary import BuildSummary
+
+
+def add_parsers(commands: Commands) -> None:
+    add_options(add_command(commands, "build", "build a record cache from corpus manifests", _build), BuildOptions)
+
+
+def _build(args: argparse.Namespace) -> int:
+    options, began = options_from(args, BuildOptions), time.monotonic()
+    from recordcache.cli.progress import progress_display
+    from recordcache.pipelines import build_cache
+
+    with progress_display("rows") as show:
+        summary = build_cache(options, on_progress=show)
+    if summary.up_to_date:
+        say(f"Nothing changed: {args.record_cache_dir} is up to date.")
+    else:
+        reused = f", reusing {summary.reused_units:,} finished unit(s)" if summary.reused_units else ""
+        say(f"Built {args.record_cache_dir} in {time.monotonic() - began:.1f} s{reused}.")
+    say()
+    _say_counts(summary)
+    sys.stdout.flush()
+    for warning in summary.warnings:
+        say(f"\nwarning: {warning}", sys.stderr)
+    _say_usage(options)
+    return 0
+
+
+def _say_counts(summary: "BuildSummary") -> None:
+    splits = summary.splits.values()
+    taken = dict.fromkeys(reason for split in splits for reason in reasons.drops(split.counters))
+
+    def counter_row(title: str, name: str) -> list[str]:
+        return [title, *(f"{split.counters.get(name, 0):,}" for split in splits)]
+
+    say_table(
+        [
+            ["", *summary.splits],
+            counter_row("records", "selected"),
+            ["hours", *(f"{split.hours:,.2f}" for split in splits)],
+            counter_row("rows scanned", "scanned"),
+            counter_row("  in another split", "skipped_split"),
+            *(counter_row(f"  {reasons.with_flag(reason)}", f"skipped_{reason}") for reason in taken),
+        ]
+    )
+
+
+def _say_usage(options: BuildOptions) -> None:
+    say("\nRead it from Python:")
+    say(f"  recordcache.open_split({options.cache_dir!r}, 'train')[0]")
+    say("Train on it by adding to the trainer's flags:")
+    say(f"  --record-cache --record-cache-dir {shlex.quote(options.cache_dir)} --tokenizer {options.tokenizer}")

@@ -1,0 +1,75 @@
+"""Parses the command line, and turns errors into one message and an exit status."""
+
+import argparse
+import errno
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from recordcache.cli import build
+from recordcache.cli.terminal import say
+from recordcache.errors import RecordCacheError, UsageError
+
+# Each adds its parsers. They import what they need when they run, so that `--help` is quick.
+_COMMANDS = (build,)
+_FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="recordcache",
+        description="Turn speech corpora into the record cache that trainers read.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for command in _COMMANDS:
+        command.add_parsers(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args, extra = parser.parse_known_args(argv)
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"recordcache {version('recordcache')}")
+        return 0
+    if "run" not in args:
+        parser.print_help(sys.stderr)
+        return _USAGE
+    if "beam_args" in args:
+        args.beam_args = extra
+    elif extra:
+        parser.error(f"unrecognised arguments: {' '.join(extra)}")
+    logging.basicConfig(level=os.environ.get("RECORDCACHE_LOG", "CRITICAL").upper())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Schedulers send it before they pre-empt.
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    except RecordCacheError as error:
+        say(f"error: {error}", sys.stderr)
+        return _USAGE if isinstance(error, UsageError) else _FAILED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+    except OSError as error:
+        say(f"error: {_describe(error)}", sys.stderr)
+        return _FAILED
+    except KeyboardInterrupt:
+        say("interrupted; run the same command again to go on", sys.stderr)
+        return _INTERRUPTED
+
+
+def _describe(error: OSError) -> str:
+    remedy = {
+        errno.ENOSPC: "Free some space",
+        errno.EDQUOT: "Free some space",
+        errno.EACCES: "Check its permissions",
+    }.get(error.errno or 0, "Put that right")
+    cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
+    return f"{cause}. {remedy}, then run the same command again"

@@ -1,0 +1,111 @@
+"""Runs a build: lock, check for earlier work, run the pipeline, publish."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from recordcache import publishing, storage
+from recordcache.cache.advice import advise
+from recordcache.cache.publish import publish_cache, refuse_foreign_files
+from recordcache.cache.summary import BuildSummary, read_summary
+from recordcache.declare import declared
+from recordcache.errors import CacheError, InputError
+from recordcache.manifests.sources import Listing, changed_during_build, list_manifests
+from recordcache.options import BuildOptions
+from recordcache.pipelines.launch import launch, supervising
+from recordcache.pipelines.runners import Runner, choose_runner
+from recordcache.units import Run
+from recordcache.work import outcome, receipts, reuse, runs
+from recordcache.work.runs import Progress
+
+# Units in the first wave under a sample limit. A job on a cluster takes minutes to start, so it does more.
+_FIRST_WAVE, _FIRST_WAVE_ON_CLUSTER = 2, 64
+
+
+def build_cache(
+    options: BuildOptions,
+    *,
+    steps: Any = None,
+    version: str | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> BuildSummary:
+    """Does what `recordcache build` does. Raises a `RecordCacheError` or `OSError` if that fails.
+
+    `steps` is a Beam transform from `Batch` to `Batch` that runs after the filters. With it, earlier
+    work is reused only under a `version`, which you change whenever the steps change.
+    """
+    runner = choose_runner(options, [each.flag for each in declared(BuildOptions)])
+    listing = list_manifests(options)
+    cache_dir = options.cache_dir
+    refuse_foreign_files(cache_dir)
+    work_dir = runs.work_folder(cache_dir, options.work_dir)
+    run_id = runs.new_run_id()
+    # Steps without a version still reuse shards between the waves of this run.
+    version = runs.steps_version(steps is not None, version) or f"run {run_id}"
+    run = Run(run_id, work_dir, version, supervised=True, one_machine=runner.is_local)
+    inputs = reuse.inputs_fingerprint(options, listing, version)
+    with publishing.locked(cache_dir, "another build"):
+        read_summary(cache_dir)  # Refuses to replace a cache of a newer format.
+        publishing.complete(cache_dir)
+        summary = None if options.fresh else reuse.current_summary(cache_dir, work_dir, inputs)
+        if summary is None:
+            with supervising(cache_dir, run):
+                if options.fresh:
+                    storage.at(work_dir).remove_tree(receipts.shards_folder(work_dir))
+                summary = _stage(options, steps, listing, runner, run, on_progress)
+                _check_unchanged(listing, options)
+                reuse.remember_build(run, inputs, summary)
+                publish_cache(cache_dir, run.id, summary)
+                reuse.remember_published(run, cache_dir, summary)
+                if not options.sample_limits:  # A trial with limits must not cost the full build its shards.
+                    reuse.drop_unused_shards(work_dir)
+        return dataclasses.replace(summary, warnings=listing.warnings + summary.warnings + advise(summary, options))
+
+
+def _stage(
+    options: BuildOptions,
+    steps: Any,
+    listing: Listing,
+    runner: Runner,
+    run: Run,
+    on_progress: Callable[[Progress], None] | None,
+) -> BuildSummary:
+    """Beam batch has no early exit, so sample limits are met by running over ever more of the input."""
+    from recordcache.transforms import BuildRecordCache
+
+    total_size = sum(manifest.size for manifest in listing.manifests)
+    shown = 0
+
+    def poll() -> None:
+        nonlocal shown
+        if on_progress and options.progress_interval:
+            progress = runs.read_progress(run, total_size)
+            if progress.rows - shown >= options.progress_interval:
+                shown = progress.rows
+                on_progress(progress)
+
+    outcome.write_manifests(run, listing.manifests)
+    reach = dict.fromkeys(options.sample_limits, _FIRST_WAVE if runner.is_local else _FIRST_WAVE_ON_CLUSTER)
+    reused_units = None
+    while True:
+        wave = dataclasses.replace(run, reach=tuple(reach.items()))
+        launch(BuildRecordCache(options, steps=steps, _run=wave), runner, run, poll)
+        result = outcome.take_outcome(run)
+        if result.fault:
+            raise InputError(result.fault)
+        # Later waves reuse this run's own work, which is no news.
+        reused_units = result.reused_units if reused_units is None else reused_units
+        if not result.unsatisfied:
+            break
+        reach.update({split: 2 * reach[split] for split in result.unsatisfied})
+    summary = read_summary(publishing.staging_folder(options.cache_dir, run.id))
+    if summary is None:
+        raise CacheError(f"the files staged in {options.cache_dir} were removed or damaged; run the build again")
+    return dataclasses.replace(summary, reused_units=reused_units)
+
+
+def _check_unchanged(listing: Listing, options: BuildOptions) -> None:
+    now = {manifest.path: manifest for manifest in list_manifests(options).manifests}
+    for manifest in listing.manifests:
+        if manifest.path not in now or now[manifest.path].version != manifest.version:
+            raise changed_during_build(manifest.path)

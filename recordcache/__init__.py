@@ -1,0 +1,41 @@
+"""Build and read the record cache of speech-recognition trainers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recordcache.errors import CacheError, InputError, RecordCacheError, UsageError
+
+if TYPE_CHECKING:
+    from recordcache.batch import Batch
+    from recordcache.cache.reader import Record, Split, open_split
+    from recordcache.cache.summary import BuildSummary
+    from recordcache.options import BuildOptions
+
+__all__ = [
+    "Batch",
+    "BuildOptions",
+    "BuildSummary",
+    "CacheError",
+    "InputError",
+    "Record",
+    "RecordCacheError",
+    "Split",
+    "UsageError",
+    "open_split",
+]
+
+# Imported on first use, so that `--help` loads neither NumPy nor Arrow.
+_HOMES = {
+    "Batch": "batch",
+    "BuildOptions": "options",
+    "BuildSummary": "cache.summary",
+    "Record": "cache.reader",
+    "Split": "cache.reader",
+    "open_split": "cache.reader",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'recordcache' has no attribute {name!r}")
+    return getattr(import_module(f"recordcache.{_HOMES[name]}"), name)

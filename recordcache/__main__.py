@@ -1,0 +1,5 @@
+import sys
+
+from recordcache.cli import main
+
+sys.exit(main())

@@ -1,0 +1,62 @@
+"""Embedded audio, stored once per content under its SHA-256."""
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Iterable, Mapping
+
+from recordcache import storage
+from recordcache.errors import CacheError
+from recordcache.storage import Bytes
+
+
+def blob_name(content: Bytes) -> str:
+    return hashlib.sha256(content).hexdigest() + ".bin"
+
+
+def store_blobs(folder: str, blobs: Mapping[str, Bytes]) -> None:
+    """Writes those that are missing or damaged."""
+    files = storage.at(folder)
+
+    def is_there(name: str) -> bool:
+        return files.exists(f"{folder}/{name}") and files.read(f"{folder}/{name}") == bytes(blobs[name])
+
+    files.write_all(folder, [(name, blobs[name]) for name in blobs if not is_there(name)])
+
+
+def are_intact(folder: str, sizes: Iterable[tuple[str, int]], checked_ns: int) -> bool:
+    """Whether blobs that were whole at `checked_ns` still are. Only those touched since are read."""
+    files = storage.at(folder)
+
+    def is_intact(blob: tuple[str, int]) -> bool:
+        name, size = blob
+        info = files.stat(f"{folder}/{name}")
+        if info is None or info.size != size:
+            return False
+        return info.modified_ns < checked_ns or blob_name(files.read(f"{folder}/{name}")) == name
+
+    return all(map(is_intact, sizes))
+
+
+def read_blob(cache_dir: str, blob_path: str) -> bytes:
+    """`cache_dir` is resolved. A record cannot make this return a file from outside the cache."""
+    inside = cache_dir.rstrip("/") + "/"
+    local = not storage.is_remote(cache_dir)
+    relative = posixpath.normpath(blob_path)
+    if local and relative.startswith("/"):  # Older caches of the trainer name blobs in full.
+        relative = os.path.relpath(os.path.realpath(relative), cache_dir)
+    outside = CacheError(f"the blob path {blob_path!r} points outside the cache {cache_dir}; build the cache again")
+    if relative.split("/")[0] in ("..", ".", "") or "://" in blob_path or "\0" in blob_path:
+        raise outside
+    path = inside + relative
+    linked_out = local and not os.path.realpath(path).startswith(inside)
+    if linked_out and os.path.exists(path) and not os.path.isfile(path):
+        raise outside
+    try:
+        content = storage.at(path).read(path)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise CacheError(f"the blob {path} is missing; build the cache again") from None
+    # Blobs may be moved to another disk and linked, but a link must lead to the blob that it names.
+    if linked_out and blob_name(content) != posixpath.basename(relative):
+        raise outside
+    return content

@@ -1,0 +1,107 @@
+"""Opens the files of one split so that they all belong to the same build."""
+
+import contextlib
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordcache import publishing, storage
+from recordcache.cache import layout
+from recordcache.cache.summary import BuildSummary, read_summary_bytes
+from recordcache.checksums import fingerprint
+from recordcache.errors import CacheError
+from recordcache.offsets import ReadsRanges
+
+_ATTEMPTS = 20
+_PAUSE_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class SplitFiles:
+    path: str  # of the records
+    records: ReadsRanges
+    size: int
+    sidecars: dict[str, NDArray[Any]]
+    build: str  # differs between builds that wrote different records
+
+
+class _Absent(CacheError):
+    pass
+
+
+def find_records(cache_dir: str, split: str) -> tuple[str, str] | None:
+    """The name and version of the split's records."""
+    for compressed in (False, True):
+        name = layout.records_name(split, compressed)
+        if info := storage.at(cache_dir).stat(f"{cache_dir}/{name}"):
+            return name, info.version
+    return None
+
+
+def splits_in(cache_dir: str) -> list[str]:
+    """The splits of a cache. Raises if the folder holds none."""
+    splits = [split for split in layout.SPLITS if find_records(cache_dir, split)]
+    if "train" not in splits and publishing.is_unfinished(cache_dir):
+        raise _Absent(f"{cache_dir} holds no cache: a build is publishing, or was stopped while it did. Run it again")
+    if not splits:
+        raise CacheError(f"{cache_dir} holds no cache: there is no train.jsonl. Make one with `recordcache build`")
+    return splits
+
+
+def open_split_files(cache_dir: str, split: str) -> SplitFiles:
+    # Publishing removes train first and restores it last. If it is the same file before and
+    # after, then everything opened in between is of one build.
+    for attempt in range(_ATTEMPTS, 0, -1):
+        before = find_records(cache_dir, "train")
+        try:
+            opened = _open(cache_dir, split)
+        except (CacheError, FileNotFoundError) as error:
+            if attempt == 1 or not (isinstance(error, _Absent) or find_records(cache_dir, "train") != before):
+                raise
+        else:
+            if find_records(cache_dir, "train") == before and (before or not publishing.is_unfinished(cache_dir)):
+                return opened
+        time.sleep(_PAUSE_SECONDS)
+    raise CacheError(f"{cache_dir} keeps changing while it is opened; try again when its build has ended")
+
+
+def _open(cache_dir: str, split: str) -> SplitFiles:
+    summary_bytes = read_summary_bytes(cache_dir)
+    found = find_records(cache_dir, split)
+    if not found or (not find_records(cache_dir, "train") and publishing.is_unfinished(cache_dir)):
+        raise CacheError(f"{cache_dir} has no {split!r} split; it has: {', '.join(splits_in(cache_dir))}")
+    name = found[0]
+    path = f"{cache_dir}/{name}"
+    file = storage.at(path).pin(path)
+    sidecars = _open_sidecars(path)
+    summary = BuildSummary.from_bytes(summary_bytes) if summary_bytes else None
+    written = summary.files.get(name) if summary else None
+    # The trainer may have written its own cache over ours, and left our summary behind.
+    ours = written is not None and written.size == file.info.size
+    build = fingerprint(summary_bytes) if ours else fingerprint(file.info.size, file.info.modified_ns)
+    return SplitFiles(path, file, file.info.size, sidecars, build)
+
+
+def _open_sidecars(records_path: str) -> dict[str, NDArray[Any]]:
+    sidecars: dict[str, NDArray[Any]] = {}
+    for sidecar, dtype in layout.SIDECAR_TYPES.items():
+        path = layout.sidecar_name(records_path, sidecar)
+        try:
+            with contextlib.closing(storage.at(path).pin(path)) as file:
+                buffer = file.buffer()
+        except FileNotFoundError:
+            if sidecar in layout.REQUIRED_SIDECARS:
+                raise CacheError(f"{path} is missing; build the cache again") from None
+            continue
+        count, remainder = divmod(len(buffer), layout.item_size(sidecar))
+        if remainder or count != len(sidecars.get("offsets", range(count))):
+            expected = f"{len(sidecars['offsets'])} values of " if sidecars else "whole values of "
+            raise CacheError(
+                f"{path} has {len(buffer)} bytes, where the offsets of {records_path} call for"
+                f" {expected}{layout.item_size(sidecar)} bytes; build the cache again"
+            )
+        sidecars[sidecar] = np.frombuffer(buffer, dtype)
+    return sidecars

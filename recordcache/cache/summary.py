@@ -1,0 +1,94 @@
+"""`recordcache.json`: what a build was asked, and what it counted and wrote."""
+
+import dataclasses
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from recordcache import storage
+from recordcache.cache import layout
+from recordcache.checksums import Checksum, seal, unseal
+from recordcache.errors import CacheError
+
+Counters = dict[str, int]
+_INDENT = 1
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    records: int
+    num_samples: int
+    counters: Counters
+
+    @property
+    def hours(self) -> float:
+        return self.num_samples / layout.SAMPLE_RATE / 3600
+
+
+@dataclass(frozen=True)
+class SourceSummary:
+    path: str
+    counters: dict[str, Counters]  # by split
+
+
+@dataclass(frozen=True)
+class BuildSummary:
+    options: dict[str, Any]
+    sources: list[SourceSummary]
+    splits: dict[str, SplitSummary]
+    warnings: list[str]
+    files: dict[str, Checksum] = field(default_factory=dict)
+    # These two describe a run, not its result, and are not stored.
+    up_to_date: bool = field(default=False, compare=False)
+    reused_units: int = field(default=0, compare=False)
+
+    def to_bytes(self) -> bytes:
+        stored = {each.name for each in dataclasses.fields(self) if each.compare}
+        document = {name: value for name, value in dataclasses.asdict(self).items() if name in stored}
+        return seal({"format_version": layout.FORMAT_VERSION, **document}, _INDENT)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "BuildSummary | None":
+        """None if it is damaged."""
+        document = unseal(data, _INDENT)
+        if document is None:
+            return None
+        return cls(
+            document["options"],
+            [SourceSummary(**source) for source in document["sources"]],
+            {name: SplitSummary(**split) for name, split in document["splits"].items()},
+            document["warnings"],
+            {name: Checksum(**checksum) for name, checksum in document["files"].items()},
+        )
+
+
+def as_json_values(options: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, so that is written as text."""
+    finite = {name: str(value) if value in (math.inf, -math.inf) else value for name, value in options.items()}
+    return dict(json.loads(json.dumps(finite)))
+
+
+def read_summary_bytes(folder: str) -> bytes | None:
+    """None for a cache of the reference or the trainer. Refuses one that is newer than this code."""
+    path = f"{folder}/{layout.SUMMARY}"
+    try:
+        data = storage.at(path).read(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        version = int(json.loads(data)["format_version"])
+    except (ValueError, KeyError, TypeError):
+        return data
+    if version > layout.FORMAT_VERSION:
+        raise CacheError(
+            f"{path} has format_version {version}, and this recordcache reads up to {layout.FORMAT_VERSION};"
+            " upgrade recordcache"
+        )
+    return data
+
+
+def read_summary(folder: str) -> BuildSummary | None:
+    """None if there is none, or it is damaged."""
+    data = read_summary_bytes(folder)
+    return None if data is None else BuildSummary.from_bytes(data)

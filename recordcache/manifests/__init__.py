@@ -1,0 +1,1 @@
+"""Finding manifests, cutting them into units and reading those into batches."""

@@ -1,0 +1,78 @@
+"""Chooses the columns that hold each field."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from recordcache.errors import InputError
+from recordcache.options import FIELDS, BuildOptions
+
+TRANSCRIPTS = ("sentence", "transcript", "transcription", "text", "normalized_text")
+SPEAKERS = ("client_id", "speaker_id", "speaker")
+DURATIONS = ("duration", "duration_seconds", "audio_duration")
+
+
+class NotAManifest(InputError):
+    """The file can be read, but lacks a transcript or audio column."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """For each field, the columns to try in each row, in order. A dotted name is inside a struct."""
+
+    transcript: tuple[str, ...]
+    speaker: tuple[str, ...]
+    duration: tuple[str, ...]
+    id: tuple[str, ...]
+    path: tuple[str, ...]
+    audio: tuple[str, ...]  # embedded bytes
+    typed: bool  # False for a table of text, whose cells are trimmed
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for field in FIELDS for name in getattr(self, field)))
+
+
+def _folded(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def _matching(wanted: Sequence[str], found: Collection[str]) -> tuple[str, ...]:
+    """Exact names first, then those that differ in letter case or spaces."""
+    exact = [name for name in wanted if name in found]
+    loose = [each for name in wanted for each in found if _folded(each) == _folded(name)]
+    return tuple(dict.fromkeys(exact + loose))
+
+
+def choose_columns(
+    path: str, options: BuildOptions, values: Collection[str], binaries: Collection[str] = (), *, typed: bool
+) -> Columns:
+    """`values` are the columns of text or numbers, `binaries` those of bytes."""
+
+    def pick(field: str, *defaults: str) -> tuple[str, ...]:
+        return _matching(options.mapped_columns(field) or defaults, values)
+
+    audio_names = options.mapped_columns("audio") or ("audio",)
+    columns = Columns(
+        transcript=pick("transcript", *TRANSCRIPTS),
+        speaker=pick("speaker", *SPEAKERS),
+        duration=pick("duration", *DURATIONS),
+        id=pick("id") if options.mapped_columns("id") else pick("id", "id", *["utterance_id"] * typed)[:1],
+        path=pick("path", "path") + _matching([f"{name}.path" for name in audio_names] * typed, values),
+        audio=_matching([each for name in audio_names for each in (f"{name}.bytes", name)], binaries),
+        typed=typed,
+    )
+    lacking = "transcript" if not columns.transcript else "path" if not columns.path + columns.audio else None
+    if lacking:
+        found = ", ".join(repr(name[:60]) for name in [*values, *binaries][:40]) or "none"
+        hint = "" if typed else ", or add a header line if these are data"
+        raise NotAManifest(
+            f"{path} has no {'audio' if lacking == 'path' else lacking} column. The columns found are: {found}."
+            f" Name the right one with --column {lacking}=NAME{hint}"
+        )
+    return columns
+
+
+def unmatched_mappings(columns: Columns, options: BuildOptions) -> list[str]:
+    """The fields that `--column` maps to columns which the file lacks."""
+    chosen = {**vars(columns), "audio": columns.audio + columns.path}
+    return [field for field in FIELDS if options.mapped_columns(field) and not chosen[field]]

@@ -1,0 +1,237 @@
+"""Text manifests as blocks of whole lines in UTF-8, whatever their encoding, line ends and compression."""
+
+import codecs
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from recordcache import compression, storage, utf8
+from recordcache.errors import InputError
+from recordcache.manifests.limits import MAX_LINE_BYTES, refuse_pointer
+from recordcache.units import Manifest, Span, Unit
+
+StartsRecord = Callable[[bytes], bool]
+
+_HEAD_BYTES = 1 << 18
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a text file is stored. Only plain UTF-8 with LF or CRLF can be entered in the middle."""
+
+    compressed: bool
+    utf16: bool
+    carriage_returns: bool  # lines end in CR alone
+
+    @property
+    def splittable(self) -> bool:
+        return not (self.compressed or self.utf16 or self.carriage_returns)
+
+
+@dataclass(frozen=True)
+class Block:
+    data: bytes  # whole lines; the last ends in a newline too
+    size: int  # its share of the stored bytes
+    last: bool
+
+
+class _LineTooLong(Exception):
+    pass
+
+
+def sniff(manifest: Manifest) -> tuple[Encoding, bytes]:
+    """A file's encoding and its first lines."""
+    path = manifest.path
+    with storage.at(path).open(path) as stream:
+        refuse_pointer(path, stream)
+        compressed = compression.is_compressed(stream, path)
+        start = compression.plain_stream(stream, path).read(4)
+        codec = next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
+        if codec == "utf-32" or (not codec and b"\0" in start):
+            raise InputError(f"{path} is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")
+        stream.seek(0)
+        encoding = Encoding(compressed, codec == "utf-16", carriage_returns=False)
+        head = _head(_decoded_chunks(stream, path, encoding))
+    if b"\r" in head.partition(b"\n")[0].rstrip(b"\r"):
+        encoding, head = Encoding(compressed, encoding.utf16, carriage_returns=True), head.replace(b"\r", b"\n")
+    if len(head) >= _HEAD_BYTES and b"\n" in head:
+        return encoding, head[: head.rindex(b"\n") + 1]
+    return encoding, head if head.endswith(b"\n") else head + b"\n"
+
+
+def _head(chunks: Iterator[bytes]) -> bytes:
+    head = bytearray()
+    try:
+        for chunk in chunks:
+            head += chunk
+            if len(head) > MAX_LINE_BYTES or (len(head) >= _HEAD_BYTES and (b"\n" in chunk or b"\r" in chunk)):
+                break
+    except InputError:
+        if b"\n" not in head:
+            raise
+        return bytes(head[: head.rindex(b"\n") + 1])  # Reading meets the fault again, if the rest is needed.
+    return bytes(head)
+
+
+def spans(manifest: Manifest, encoding: Encoding, first_row_at: int, unit_bytes: int, layout: object) -> list[Span]:
+    cuts = range(first_row_at + unit_bytes, manifest.size, unit_bytes) if encoding.splittable else ()
+    return [Span(start, stop, stop - start, layout) for start, stop in itertools.pairwise([0, *cuts, manifest.size])]
+
+
+def _decoded_chunks(stream: BinaryIO, path: str, encoding: Encoding) -> Iterator[bytes]:
+    plain = iter(functools.partial(stream.read, _HEAD_BYTES), b"")
+    chunks = compression.decompress(stream, path) if encoding.compressed else plain
+    if encoding.utf16:
+        chunks = _from_utf16(chunks, path)
+    return _with_line_feeds(chunks) if encoding.carriage_returns else chunks
+
+
+def _from_utf16(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
+    try:
+        yield from (text.encode() for text in codecs.iterdecode(chunks, "utf-16"))
+    except UnicodeError as error:
+        raise InputError(f"{path} is cut short or is not valid UTF-16 ({error}); save it again as UTF-8") from None
+
+
+def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    after_return = False
+    for chunk in filter(None, chunks):
+        rest = chunk.removeprefix(b"\n") if after_return else chunk
+        after_return = chunk.endswith(b"\r")
+        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _record_start(stream: BinaryIO, offset: int, give_up_at: int, starts_record: StartsRecord) -> int:
+    """Where the first line at or after `offset` begins that cannot be the middle of a record."""
+    position = stream.seek(offset - 1)
+    at_line_start = False
+    while position < give_up_at and (line := stream.readline(MAX_LINE_BYTES + 1)):
+        if len(line) > MAX_LINE_BYTES:
+            return position + len(line)  # Whoever reads up to here refuses the line.
+        if at_line_start and starts_record(line):
+            break
+        position, at_line_start = position + len(line), True
+    return position
+
+
+def _byte_range(stream: BinaryIO, unit: Unit, starts_record: StartsRecord) -> tuple[int, int]:
+    """The span, moved to record boundaries in the way that its neighbours move theirs."""
+    span, size = unit.span, unit.manifest.size
+    start = _record_start(stream, span.start, span.stop, starts_record) if span.start else 0
+    if start >= span.stop:
+        return start, start
+    return start, _record_start(stream, span.stop, size, starts_record) if span.stop < size else size
+
+
+def _range_chunks(stream: BinaryIO, start: int, stop: int, size: int) -> Iterator[bytes]:
+    stream.seek(start)
+    while start < stop and (chunk := stream.read(min(size, stop - start))):
+        start += len(chunk)
+        yield chunk
+
+
+def _whole_lines(chunks: Iterator[bytes], size: int) -> Iterator[tuple[bytes, bool]]:
+    pending: list[bytes | memoryview] = []
+    pending_bytes = open_line_bytes = 0
+    try:
+        for chunk in chunks:
+            if pending_bytes >= size and open_line_bytes < pending_bytes:
+                block, pending = _cut(pending, open_line_bytes)
+                pending_bytes = open_line_bytes
+                yield block, False
+            first_end = chunk.find(b"\n")
+            if open_line_bytes + (first_end if first_end >= 0 else len(chunk)) >= MAX_LINE_BYTES:
+                raise _LineTooLong
+            open_line_bytes = len(chunk) - 1 - chunk.rfind(b"\n") + (open_line_bytes if first_end < 0 else 0)
+            pending.append(chunk)
+            pending_bytes += len(chunk)
+    except (InputError, _LineTooLong):
+        yield _cut(pending, open_line_bytes)[0], False  # A sample limit may be met before the fault.
+        raise
+    yield b"".join([*pending, b"\n"] if open_line_bytes else pending), True
+
+
+def _cut(pieces: list[bytes | memoryview], tail_bytes: int) -> tuple[bytes, list[bytes | memoryview]]:
+    """The pieces joined but for their last `tail_bytes`, and those."""
+    tail: list[bytes | memoryview] = []
+    while tail_bytes:
+        piece = memoryview(pieces.pop())
+        kept = max(len(piece) - tail_bytes, 0)
+        tail.insert(0, bytes(piece[kept:]))
+        tail_bytes -= len(piece) - kept
+        if kept:
+            pieces.append(piece[:kept])
+    return b"".join(pieces), tail
+
+
+def blocks(unit: Unit, encoding: Encoding, size: int, starts_record: StartsRecord) -> Iterator[Block]:
+    path = unit.manifest.path
+    with storage.at(path).open(path) as stream:
+        if encoding.splittable:
+            position, stop = _byte_range(stream, unit, starts_record)
+            # Equal blocks, so that the few bytes by which the range has grown are not one more.
+            chunks = _range_chunks(stream, position, stop, size + min(size // 16, 1 << 16))
+        else:
+            position, chunks = 0, _decoded_chunks(stream, path, encoding)
+        offset = position
+        try:
+            for data, last in _whole_lines(chunks, size):
+                offset += len(data)
+                reached = offset if encoding.splittable else stream.tell()
+                yield Block(data, reached - position, last)
+                position = reached
+        except _LineTooLong:
+            line = _count_lines(unit, encoding, offset) + 1
+            raise InputError(
+                f"{path}, line {line}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB;"
+                " check that the file is a manifest with one row on each line"
+            ) from None
+
+
+def _count_lines(unit: Unit, encoding: Encoding, stop: int) -> int:
+    path, count = unit.manifest.path, 0
+    with storage.at(path).open(path) as stream:
+        chunks = _decoded_chunks(stream, path, encoding)
+        while stop > 0 and (chunk := next(chunks, None)) is not None:
+            count += chunk.count(b"\n", 0, stop)
+            stop -= len(chunk)
+    return count
+
+
+def locate(unit: Unit, encoding: Encoding, line: int, starts_record: StartsRecord) -> str:
+    """Reads the file up to the unit, which is affordable because it happens only for a fault."""
+    with storage.at(unit.manifest.path).open(unit.manifest.path) as stream:
+        start = _byte_range(stream, unit, starts_record)[0]
+    return f"line {_count_lines(unit, encoding, start) + line}"
+
+
+def invalid_utf8(data: utf8.ByteArray, offsets: utf8.Integers) -> list[int]:
+    """Which of the values that `offsets` delimit are not UTF-8."""
+    try:
+        utf8.pack(data, offsets).validate(full=True)
+    except pa.ArrowInvalid:
+        suspects = np.flatnonzero(utf8.count_per_value(data >= 0x80, offsets)).tolist()
+        return [index for index in suspects if not _is_utf8(data[offsets[index] : offsets[index + 1]].tobytes())]
+    return []
+
+
+def _is_utf8(value: bytes) -> bool:
+    try:
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+NOT_UTF8 = "it is not valid UTF-8; if the whole file is in another encoding, save it as UTF-8"

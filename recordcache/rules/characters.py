@@ -1,0 +1,51 @@
+"""Counts the letters, digits and symbols of normalised transcripts."""
+
+import functools
+import sys
+
+import numpy as np
+import pyarrow as pa
+import regex
+
+from recordcache import utf8
+from recordcache.utf8 import Integers, Mask
+
+# Every character that starts with one of these bytes is a letter: extended Latin, Cyrillic, most of Han.
+LETTER_LEAD_BYTES = ((0xC4, 0xCA), (0xD0, 0xD1), (0xE5, 0xE9))
+
+_SYMBOL, _ALPHANUMERIC, _NEUTRAL = 0, 1, 2
+
+
+@functools.cache
+def _classes() -> utf8.ByteArray:
+    """The class of every code point. Python's own Unicode tables are too old for this."""
+    everything = np.arange(sys.maxunicode + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    classes = np.full(len(everything), _SYMBOL, np.uint8)
+    for run in regex.finditer(r"[\p{Alphabetic}\p{N}]+", everything):
+        classes[run.start() : run.end()] = _ALPHANUMERIC
+    classes[list(b" '-")] = _NEUTRAL
+    return classes
+
+
+def count_symbols_and_alphanumerics(text: pa.Array, lengths: Integers) -> tuple[Integers, Integers]:
+    classes = _classes().take(utf8.code_points(utf8.unpack(text)[0]))
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    return utf8.count_per_value(classes == _SYMBOL, offsets), utf8.count_per_value(classes == _ALPHANUMERIC, offsets)
+
+
+def surely_mostly_letters(text: pa.Array, lengths: Integers, max_symbol_ratio: float) -> Mask:
+    """Rows whose first bytes alone prove that they have a letter and few enough symbols.
+
+    Spaces are fewer than half of a normalised transcript, so if letters and spaces make half, there is a letter.
+    """
+    data, offsets = utf8.unpack(text)
+    harmless = utf8.in_range(data | 0x20, ord("a"), ord("z")) | (data == ord(" "))
+    for first, last in LETTER_LEAD_BYTES:
+        harmless |= utf8.in_range(data, first, last)
+    most_symbols = lengths - utf8.count_per_value(harmless, offsets)
+    return most_symbols / np.maximum(lengths, 1) <= min(max_symbol_ratio, 0.5)
+
+
+def count_spaces(text: pa.Array) -> Integers:
+    data, offsets = utf8.unpack(text)
+    return utf8.count_per_value(data == ord(" "), offsets)

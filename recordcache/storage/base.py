@@ -1,0 +1,117 @@
+"""What recordcache asks of a filesystem."""
+
+import abc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import BinaryIO, Protocol
+
+Bytes = bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    size: int
+    version: str  # differs whenever the content may
+    modified_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    is_folder: bool
+    info: FileInfo | None = None  # given where the listing has it for free
+
+
+class Sink(Protocol):
+    def write(self, data: Bytes, /) -> object: ...
+
+
+class RandomAccess(Protocol):
+    """One version of a file, readable from any thread and after a fork."""
+
+    @property
+    def info(self) -> FileInfo: ...
+
+    def read(self, start: int, length: int) -> bytes: ...
+
+    def buffer(self) -> memoryview:
+        """The whole content, memory-mapped where that is possible."""
+
+    def close(self) -> None: ...
+
+
+class Storage(abc.ABC):
+    """Paths are absolute and use `/`. A failure is an `OSError` that names the path."""
+
+    @abc.abstractmethod
+    def stat(self, path: str) -> FileInfo | None:
+        """None if no file is there."""
+
+    @abc.abstractmethod
+    def is_folder(self, path: str) -> bool: ...
+
+    @abc.abstractmethod
+    def resolve(self, path: str) -> str:
+        """The one name that all names of this place share."""
+
+    @abc.abstractmethod
+    def list(self, folder: str) -> Iterator[Entry]:
+        """A folder's children in no order; none if it is missing."""
+
+    @abc.abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """A buffered, seekable stream."""
+
+    @abc.abstractmethod
+    def pin(self, path: str) -> RandomAccess: ...
+
+    @abc.abstractmethod
+    def create(self, path: str, *, durable: bool = True) -> AbstractContextManager[Sink]:
+        """Writes a file that appears, whole, only if the block ends without an error.
+
+        Without `durable` a power cut may damage it, so readers must have a checksum.
+        """
+
+    @abc.abstractmethod
+    def write_all(self, folder: str, files: Iterable[tuple[str, Bytes]]) -> None:
+        """`create` for many small files at once, given by name."""
+
+    @abc.abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """Replaces `target` in one step. `source` may outlive that."""
+
+    @abc.abstractmethod
+    def remove(self, path: str) -> None:
+        """Removes a file, if it is there."""
+
+    @abc.abstractmethod
+    def remove_tree(self, folder: str) -> None:
+        """Removes a folder, if it is there. Links are removed, not followed."""
+
+    @abc.abstractmethod
+    def sync(self, path: str) -> None:
+        """Makes a file's content, or the names in a folder, survive a power cut."""
+
+    @abc.abstractmethod
+    def lock(self, path: str, owner: str) -> AbstractContextManager[None]:
+        """Holds `path` against other owners, or raises `Locked`. A dead owner's lock is free."""
+
+    def deferring_frees(self, paths: Sequence[str]) -> AbstractContextManager[None]:
+        """Makes removing or replacing these files quick while the block lasts."""
+        return nullcontext()
+
+    def exists(self, path: str) -> bool:
+        return self.stat(path) is not None
+
+    def read(self, path: str) -> bytes:
+        with self.open(path) as stream:
+            return stream.read()
+
+    def write(self, path: str, data: Bytes, *, durable: bool = True) -> None:
+        with self.create(path, durable=durable) as sink:
+            sink.write(data)
+
+
+class Locked(Exception):
+    """Another process holds the lock. The argument describes it."""

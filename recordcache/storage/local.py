@@ -1,0 +1,204 @@
+"""The local filesystem."""
+
+import contextlib
+import fcntl
+import itertools
+import mmap
+import os
+import secrets
+import shutil
+import stat
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from recordcache.storage.base import Bytes, Entry, FileInfo, Locked, Sink, Storage
+
+TEMPORARY_SUFFIX = ".recordcache-tmp"
+_FILES_PER_SYNC = 64  # few enough for the common limit of 1,024 open files
+_WRITEBACK_BYTES = 8 << 20
+
+
+def _info(status: os.stat_result) -> FileInfo:
+    # The change time catches an edit that kept the size and restored the modification time.
+    version = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    return FileInfo(status.st_size, version, status.st_mtime_ns)
+
+
+@contextlib.contextmanager
+def _naming(path: str) -> Iterator[None]:
+    """Calls on a descriptor fail without a file name; this adds it."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or path
+        raise
+
+
+class _Writer:
+    def __init__(self, path: str, offset: int = 0, *, durable: bool) -> None:
+        try:
+            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+        self.path = path
+        self._durable = durable
+        self._position = self._written_back = offset
+
+    def write(self, data: Bytes) -> None:
+        rest = memoryview(data).cast("B") if len(data) else memoryview(b"")
+        with _naming(self.path):
+            while rest:
+                count = os.pwrite(self._descriptor, rest, self._position)
+                self._position += count
+                rest = rest[count:]
+        if self._position - self._written_back >= _WRITEBACK_BYTES:
+            self.start_writeback()
+
+    def start_writeback(self) -> None:
+        """Sets the disk working, so that a later sync has little to wait for."""
+        if self._durable and hasattr(os, "posix_fadvise") and self._position > self._written_back:
+            with _naming(self.path):
+                length = self._position - self._written_back
+                os.posix_fadvise(self._descriptor, self._written_back, length, os.POSIX_FADV_DONTNEED)
+        self._written_back = self._position
+
+    def sync(self) -> None:
+        if self._durable:
+            with _naming(self.path):
+                os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        with _naming(self.path):
+            os.close(self._descriptor)
+
+
+@contextlib.contextmanager
+def _replacing(path: str, *, durable: bool) -> Iterator[_Writer]:
+    folder, name = os.path.split(path)
+    temporary = f"{folder}/.{name[:100]}.{secrets.token_hex(6)}{TEMPORARY_SUFFIX}"
+    try:
+        with contextlib.closing(_Writer(temporary, durable=durable)) as writer:
+            yield writer
+            writer.sync()
+        os.replace(temporary, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+class _PinnedFile:
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self._closer = weakref.finalize(self, os.close, self._descriptor)
+        self.info = _info(os.fstat(self._descriptor))
+
+    def read(self, start: int, length: int) -> bytes:
+        return os.pread(self._descriptor, length, start)
+
+    def buffer(self) -> memoryview:
+        return memoryview(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) if self.info.size else b"")
+
+    def close(self) -> None:
+        self._descriptor = -1  # The number may be given to another file.
+        self._closer()
+
+
+class LocalStorage(Storage):
+    def stat(self, path: str) -> FileInfo | None:
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return None if stat.S_ISDIR(status.st_mode) else _info(status)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def resolve(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def list(self, folder: str) -> Iterator[Entry]:
+        with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+            for entry in entries:
+                yield Entry(entry.name, entry.is_dir())
+
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def pin(self, path: str) -> _PinnedFile:
+        return _PinnedFile(path)
+
+    def create(self, path: str, *, durable: bool = True) -> contextlib.AbstractContextManager[Sink]:
+        return _replacing(path, durable=durable)
+
+    @contextlib.contextmanager
+    def write_at(self, path: str, offset: int) -> Iterator[Sink]:
+        """Writes one part of a file in place, beside other writers. The caller syncs the file at the end."""
+        with contextlib.closing(_Writer(path, offset, durable=True)) as writer:
+            yield writer
+            writer.start_writeback()
+
+    def write_all(self, folder: str, files: Iterable[tuple[str, Bytes]]) -> None:
+        # Syncs that follow all of a group's writes share one journal commit, which is several times faster.
+        remaining = iter(files)
+        while group := tuple(itertools.islice(remaining, _FILES_PER_SYNC)):
+            with contextlib.ExitStack() as stack:
+                writers = [stack.enter_context(_replacing(f"{folder}/{name}", durable=True)) for name, _ in group]
+                for writer, (_, data) in zip(writers, group, strict=True):
+                    writer.write(data)
+                    writer.start_writeback()
+                for writer in writers:
+                    writer.sync()
+
+    def move(self, source: str, target: str) -> None:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.replace(source, target)
+
+    @contextlib.contextmanager
+    def deferring_frees(self, paths: Sequence[str]) -> Iterator[None]:
+        # Freeing a gigabyte takes most of a second, and happens when its last descriptor closes.
+        with contextlib.ExitStack() as stack:
+            for path in paths[:_FILES_PER_SYNC]:
+                with contextlib.suppress(OSError):
+                    stack.callback(os.close, os.open(path, os.O_RDONLY))
+            yield
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+    def remove_tree(self, folder: str) -> None:
+        if os.path.islink(folder):
+            os.unlink(folder)
+        elif os.path.isdir(folder):
+            shutil.rmtree(folder)
+
+    def sync(self, path: str) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            with _naming(path):
+                os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def lock(self, path: str, owner: str) -> Iterator[None]:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Locked(file.read().decode(errors="replace") or "another process") from None
+            try:
+                with contextlib.suppress(OSError):  # On a full disk, `clean` still needs the lock.
+                    file.truncate()
+                    file.write(owner.encode())
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    file.truncate(0)
+                # Closing is not enough: a child forked meanwhile shares the descriptor.
+                fcntl.flock(file, fcntl.LOCK_UN)

@@ -1,0 +1,108 @@
+"""Arrow string arrays as NumPy bytes, for work that Arrow's own kernels do slowly or not at all."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+TEXT = pa.large_string()
+
+ByteArray = NDArray[np.uint8]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+
+def unpack(text: pa.Array) -> tuple[ByteArray, Integers]:
+    """The bytes of a large string or binary array, and where each value starts, with the end as a last entry."""
+    if not len(text):
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    _, offset_buffer, data_buffer = text.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(text) + 1, text.offset * 8)
+    data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return data, offsets - offsets[0] if offsets[0] else offsets
+
+
+def pack(data: ByteArray, offsets: Integers, valid: Mask | None = None) -> pa.Array:
+    validity = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, [validity, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def is_valid(column: pa.Array) -> Mask:
+    return as_mask(column.is_valid()) if column.null_count else np.ones(len(column), bool)
+
+
+def as_mask(flags: pa.Array) -> Mask:
+    """Null counts as false."""
+    mask: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def scalar(value: str) -> pa.Scalar:
+    return pa.scalar(value, TEXT)
+
+
+def join(*parts: pa.Array | str) -> pa.Array:
+    """Concatenates row by row. A null part makes the row null."""
+    return pc.binary_join_element_wise(*(scalar(part) if isinstance(part, str) else part for part in (*parts, "")))
+
+
+def _segments(data: ByteArray, starts: Integers, stops: Integers) -> pa.Array:
+    """`data` as the alternating gaps and spans that `starts` and `stops` cut it into, without a copy."""
+    bounds = np.empty(2 * len(starts) + 2, np.int64)
+    bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = 0, starts, stops, len(data)
+    return pack(data, bounds)
+
+
+def gather(data: ByteArray, starts: Integers, stops: Integers) -> pa.Array:
+    """The spans `data[start:stop]`, which must be in order and not overlap."""
+    return pc.take(_segments(data, starts, stops), np.arange(1, 2 * len(starts), 2), boundscheck=False)
+
+
+def splice(text: pa.Array, starts: Integers, stops: Integers, insertions: pa.Array | None = None) -> pa.Array:
+    """`text` with the given spans of its bytes replaced by `insertions`, or removed."""
+    if not len(starts):
+        return text
+    data, offsets = unpack(text)
+    pieces = _segments(data, starts, stops)
+    growth = starts - stops
+    if insertions is None:
+        order = np.arange(0, len(pieces), 2)
+    else:
+        order = np.arange(len(pieces))
+        order[1::2] = len(pieces) + np.arange(len(starts))
+        pieces = pa.concat_arrays([pieces, insertions])
+        growth += np.diff(unpack(insertions)[1])
+    spliced, _ = unpack(pc.take(pieces, order, boundscheck=False))
+    shifts = np.concatenate([[0], growth.cumsum()])
+    return pack(spliced, offsets + shifts[np.searchsorted(starts, offsets)], is_valid(text))
+
+
+def count_per_value(marked: Mask, offsets: Integers) -> Integers:
+    """How many marked bytes each value has. Counting bits is many times faster than summing bytes."""
+    packed = np.packbits(marked, bitorder="little")
+    words = np.zeros(len(packed) // 8 + 1, "<u8")
+    words.view(np.uint8)[: len(packed)] = packed
+    before_word = np.concatenate([[0], np.bitwise_count(words).cumsum(dtype=np.int64)])
+    word = offsets >> 6
+    bits_below = (np.uint64(1) << (offsets & 63).astype(np.uint64)) - np.uint64(1)
+    counts: Integers = np.diff(before_word[word] + np.bitwise_count(words[word] & bits_below))
+    return counts
+
+
+def starts_character(data: ByteArray) -> Mask:
+    return data.view(np.int8) >= -0x40
+
+
+def lengths(text: pa.Array) -> Integers:
+    """Lengths in code points."""
+    data, offsets = unpack(text)
+    return count_per_value(starts_character(data), offsets)
+
+
+def in_range(data: ByteArray, first: int, last: int) -> Mask:
+    return data - np.uint8(first) <= last - first
+
+
+def code_points(data: ByteArray) -> NDArray[np.uint32]:
+    return np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), "<u4")

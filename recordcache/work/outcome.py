@@ -1,0 +1,49 @@
+"""What a run's launcher hands to its workers, and what they hand back."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+
+from recordcache import storage
+from recordcache.checksums import read_sealed, seal
+from recordcache.errors import CacheError
+from recordcache.units import Manifest, Run
+from recordcache.work.runs import run_path
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """With neither a fault nor an unsatisfied split, the cache is staged."""
+
+    fault: str | None = None
+    unsatisfied: list[str] = field(default_factory=list)
+    reused_units: int = 0
+
+
+def write_outcome(run: Run, outcome: Outcome) -> None:
+    storage.at(run.work_dir).write(run_path(run, "outcome.json"), seal(dataclasses.asdict(outcome)), durable=False)
+
+
+def take_outcome(run: Run) -> Outcome:
+    path = run_path(run, "outcome.json")
+    document = read_sealed(path)
+    if document is None:
+        raise CacheError(
+            f"the pipeline ended without a result in {run.work_dir}; check that its workers see the same files as this machine"
+        )
+    storage.at(path).remove(path)
+    return Outcome(**document)
+
+
+def write_manifests(run: Run, manifests: list[Manifest]) -> None:
+    """In a file, so that the job graph does not grow with them."""
+    rows = [dataclasses.asdict(manifest) for manifest in manifests]
+    storage.at(run.work_dir).write(run_path(run, "manifests.json"), json.dumps(rows).encode(), durable=False)
+
+
+def read_manifests(run: Run) -> list[Manifest]:
+    rows = json.loads(storage.at(run.work_dir).read(run_path(run, "manifests.json")))
+    return [
+        Manifest(**{name: tuple(value) if isinstance(value, list) else value for name, value in row.items()})
+        for row in rows
+    ]

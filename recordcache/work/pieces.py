@@ -1,0 +1,123 @@
+"""Streams shards into the staged files of the cache."""
+
+import contextlib
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recordcache import compression, json_lines, offsets, publishing, storage, utf8
+from recordcache.cache import blobs, layout
+from recordcache.checksums import Checksum, ChecksumSink
+from recordcache.errors import CacheError
+from recordcache.options import BuildOptions
+from recordcache.work import receipts, runs
+from recordcache.work.combine import Piece
+from recordcache.work.ordering import Part, parts_path, read_parts
+from recordcache.work.reuse import blobs_of
+from recordcache.work.shards import blob_home, counted_in
+
+_WINDOW_SAMPLES, _HOP_SAMPLES = 400, 160
+_REJECTS_LEVEL = 1
+_BLOBS_AT_ONCE = 64
+
+
+def write_piece(piece: Piece, options: BuildOptions) -> dict[str, Checksum]:
+    """The checksums of what was written, by file. A second attempt writes the same bytes to the same places."""
+    staged = publishing.staging_folder(options.cache_dir, piece.run.id)
+    if piece.split is None:
+        return {layout.REJECTS: _write_rejects(piece, f"{staged}/{layout.REJECTS}")}
+    records = layout.records_name(piece.split)
+    starts = {records: piece.first_byte}
+    for sidecar in layout.SIDECAR_TYPES:
+        starts[layout.sidecar_name(records, sidecar)] = piece.first_record * layout.item_size(sidecar)
+    with contextlib.ExitStack() as stack:
+        sinks = {}
+        for name, start in starts.items():
+            path = f"{staged}/{name}"
+            opened = storage.LOCAL.write_at(path, start) if piece.in_place else storage.at(path).create(path)
+            sinks[name] = ChecksumSink(stack.enter_context(opened))
+        position = piece.first_byte
+        for part in _parts(piece):
+            take = part.takes.get(piece.split)
+            if take is None or not take.written.records:
+                continue
+            _copy_records(part, piece.split, sinks[records])
+            table = part.receipt.table(receipts.sidecars_kind(piece.split))[: take.written.records]
+            for sidecar, values in _sidecars(table, position).items():
+                sinks[layout.sidecar_name(records, sidecar)].write(values.astype(layout.SIDECAR_TYPES[sidecar]).data)
+            position += take.written.size
+            if piece.split in options.sample_limits:
+                _copy_kept_blobs(part, piece.split, options)
+    return {name: sink.checksum for name, sink in sinks.items()}
+
+
+def _parts(piece: Piece) -> Iterator[Part]:
+    for part in read_parts(parts_path(piece.run), *piece.parts):
+        runs.check_alive(piece.run)
+        yield part
+
+
+def _copy_records(part: Part, split: str, sink: ChecksumSink) -> None:
+    kind = receipts.records_kind(split)
+    remaining = part.takes[split].written.size
+    for chunk in compression.decompress(io.BytesIO(part.receipt.read(kind)), part.receipt.path(kind)):
+        sink.write(chunk[:remaining])
+        remaining -= len(chunk)
+        if remaining <= 0:
+            return
+    raise CacheError(f"the shard {part.receipt.path(kind)} is shorter than its receipt says; build with --fresh")
+
+
+def _sidecars(table: pa.Table, first_byte: int) -> dict[str, NDArray[Any]]:
+    samples = table["num_samples"].to_numpy()
+    return {
+        "offsets": offsets.starts(table["line_bytes"].to_numpy(), first_byte),
+        "estimated_frames": np.maximum(samples, _WINDOW_SAMPLES) // _HOP_SAMPLES + 1,
+        "num_samples": samples,
+        "sample_rates": np.full(len(samples), layout.SAMPLE_RATE),
+        "transcript_lengths": table["transcript_lengths"].to_numpy(),
+        "token_lengths": np.zeros(len(samples), np.uint32),
+    }
+
+
+def _copy_kept_blobs(part: Part, split: str, options: BuildOptions) -> None:
+    home = blob_home(part.receipt.folder, split, options)
+    names = [name for name, _ in blobs_of(part.receipt, split, part.takes[split].written.records)]
+    for first in range(0, len(names), _BLOBS_AT_ONCE):
+        contents = {name: storage.at(home).read(f"{home}/{name}") for name in names[first : first + _BLOBS_AT_ONCE]}
+        blobs.store_blobs(f"{options.cache_dir}/{layout.blob_folder(split)}", contents)
+
+
+def _write_rejects(piece: Piece, path: str) -> Checksum:
+    with storage.at(path).create(path) as file:
+        sink = ChecksumSink(file)
+        frames = compression.FrameWriter(sink, _REJECTS_LEVEL)
+        for part in _parts(piece):
+            if receipts.DROPPED in part.receipt.files:
+                frames.write(_reject_lines(part))
+        frames.finish()
+    return sink.checksum
+
+
+def _reject_lines(part: Part) -> memoryview:
+    dropped = part.receipt.table(receipts.DROPPED)
+    counted = np.zeros(dropped.num_rows, bool)
+    for split, take in part.takes.items():
+        counted |= pc.and_(counted_in(dropped, split), pc.less(dropped["position"], take.scanned)).to_numpy()
+    rows = dropped.filter(counted)
+    columns = {name: rows[name].combine_chunks() for name in rows.column_names}
+    lines = json_lines.encode(
+        {
+            "manifest": json.dumps(part.manifest, ensure_ascii=False),
+            "row": pc.add(columns["row"], part.lines_before),
+            **{name: columns[name] for name in ("reason", "value", "limit", "transcript", "audio_path", "split")},
+            "source": str(part.source),
+        }
+    )
+    return utf8.unpack(lines)[0].data

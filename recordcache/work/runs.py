@@ -1,0 +1,117 @@
+"""How a launcher and its workers signal each other: through small files, which works on every runner."""
+
+import contextlib
+import secrets
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from recordcache import storage
+from recordcache.cache.layout import OWN_FOLDER
+from recordcache.checksums import fingerprint
+from recordcache.declare import StrPath
+from recordcache.units import Run, Unit
+
+_idle = threading.Condition()
+_busy: dict[str, int] = {}  # workers in this process, by run
+
+
+class Stopped(Exception):
+    """Ends a worker's task after the launcher has given up on the run."""
+
+
+def work_folder(cache_dir: str, work_dir: StrPath | None) -> str:
+    """A folder that holds nothing but this cache's work, so that all of it may be deleted."""
+    if work_dir is None:
+        return f"{cache_dir}/{OWN_FOLDER}/work"
+    return f"{str(work_dir).rstrip('/')}/recordcache-{fingerprint(storage.at(cache_dir).resolve(cache_dir))[:12]}"
+
+
+def steps_version(has_steps: bool, version: str | None) -> str | None:
+    """What stands for a user's steps in fingerprints. None if that is unknown."""
+    return version if has_steps else "no steps"
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+def runs_folder(work_dir: str) -> str:
+    return f"{work_dir}/runs"
+
+
+def run_path(run: Run, name: str = "") -> str:
+    return f"{runs_folder(run.work_dir)}/{run.id}/{name}".rstrip("/")
+
+
+def _touch(path: str) -> None:
+    storage.at(path).write(path, b"", durable=False)
+
+
+def _names(folder: str) -> list[str]:
+    return [entry.name for entry in storage.at(folder).list(folder) if not entry.name.startswith(".")]
+
+
+def start(run: Run) -> None:
+    _touch(run_path(run, "alive"))
+
+
+def stop(run: Run) -> None:
+    """Asks the workers to stop after their batch, and waits for those in this process."""
+    with contextlib.suppress(OSError):  # Removing, unlike writing, also works on a full disk.
+        storage.at(run.work_dir).remove(run_path(run, "alive"))
+    with _idle:
+        _idle.wait_for(lambda: run.id not in _busy, timeout=30)
+
+
+def check_alive(run: Run) -> None:
+    if run.supervised and not storage.at(run.work_dir).exists(run_path(run, "alive")):
+        raise Stopped
+
+
+@contextlib.contextmanager
+def working(run: Run) -> Iterator[None]:
+    """Wraps a worker's task, so that `stop` can wait: Beam's local runner returns at the first error, while others still write."""
+    with _idle:
+        _busy[run.id] = _busy.get(run.id, 0) + 1
+    try:
+        with contextlib.suppress(Stopped):
+            yield
+    finally:
+        with _idle:
+            _busy[run.id] -= 1
+            if not _busy[run.id]:
+                del _busy[run.id]
+            _idle.notify_all()
+
+
+def _faults_folder(unit: Unit) -> str:
+    return run_path(unit.run, f"faults/{unit.manifest.splits[0]}")
+
+
+def report_fault(unit: Unit) -> None:
+    if unit.run.supervised:
+        _touch(f"{_faults_folder(unit)}/{unit.index}")
+
+
+def follows_fault(unit: Unit) -> bool:
+    """Input after a fault is never needed: the build either fails there or has met its limits before."""
+    return unit.run.supervised and any(int(name) < unit.index for name in _names(_faults_folder(unit)))
+
+
+@dataclass(frozen=True)
+class Progress:
+    rows: int = 0
+    size: int = 0  # of the input
+    total_size: int = 0
+
+
+def report_progress(run: Run, key: str, rows: int, size: int) -> None:
+    """A second attempt at the same `key` counts once."""
+    if run.supervised:
+        _touch(run_path(run, f"progress/{key}_{rows}_{size}"))
+
+
+def read_progress(run: Run, total_size: int) -> Progress:
+    reports = [name.split("_") for name in _names(run_path(run, "progress"))]
+    return Progress(sum(int(each[1]) for each in reports), sum(int(each[2]) for each in reports), total_size)

@@ -1,0 +1,159 @@
+"""Writes a batch as a shard: JSONL.zst and sidecars for each split, the dropped rows, and a receipt."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recordcache import compression, json_lines, storage, utf8
+from recordcache.batch import Batch, to_ipc
+from recordcache.cache import blobs, layout
+from recordcache.checksums import Checksum
+from recordcache.errors import UsageError
+from recordcache.options import BuildOptions
+from recordcache.rules.audio_files import choose_blobs
+from recordcache.storage import Bytes
+from recordcache.utf8 import TEXT, Floats, Integers, Mask
+from recordcache.work import receipts
+from recordcache.work.receipts import Receipt, Written
+
+_SHARD_LEVEL = -1  # Shards are read once, so speed matters more than size.
+_LARGEST_COUNT = 2**63 - 1
+
+
+def write_shard(batch: Batch, options: BuildOptions) -> Receipt:
+    batch = _in_input_order(batch)
+    folder = receipts.unit_folder(batch.unit, options)
+    members = {split: _in_split(batch.rows, split) for split in batch.unit.splits}
+    batch, is_blob = choose_blobs(batch, np.logical_or.reduce(list(members.values())), options)
+    contents: dict[str, Bytes] = {}
+    splits = {}
+    for split, member in members.items():
+        chosen = np.flatnonzero(member)
+        splits[split] = Written()
+        if len(chosen):
+            blob_columns = _store_blobs(batch.rows, chosen, is_blob, blob_home(folder, split, options))
+            lines, measures = _records(batch.rows, chosen, blob_columns["blob"], split)
+            sidecars = pa.table({**measures, **blob_columns})
+            contents[receipts.records_kind(split)] = compression.compress(lines, _SHARD_LEVEL)
+            contents[receipts.sidecars_kind(split)] = memoryview(to_ipc(sidecars))
+            splits[split] = describe(sidecars)
+    for kind, table in ((receipts.DROPPED, batch.dropped.sort_by("position")), (receipts.SEEN, batch.seen)):
+        if table.num_rows:
+            contents[kind] = memoryview(to_ipc(table))
+    receipt = Receipt(
+        folder,
+        batch.number,
+        batch.last,
+        batch.scanned,
+        batch.lines,
+        batch.size,
+        splits,
+        drops={split: count_drops(batch.dropped, split) for split in splits},
+        files={kind: Checksum.of(content) for kind, content in contents.items()},
+        rows_before=batch.unit.rows_before if batch.numbered else None,
+    )
+    # Checksums make syncing needless: a shard that a power cut damages is made again.
+    for kind, content in contents.items():
+        storage.at(folder).write(receipt.path(kind), content, durable=False)
+    if not batch.fault:
+        receipts.write_receipt(receipt)
+    return receipt
+
+
+def blob_home(unit_folder: str, split: str, options: BuildOptions) -> str:
+    """Under a sample limit it is not yet known which blobs are kept, so they wait beside their shard."""
+    return f"{unit_folder if split in options.sample_limits else options.cache_dir}/{layout.blob_folder(split)}"
+
+
+def describe(sidecars: pa.Table) -> Written:
+    samples = sidecars["num_samples"].to_numpy()
+    total_samples = (int((samples >> 32).sum()) << 32) + int((samples & 0xFFFFFFFF).sum())  # cannot overflow
+    size = int(sidecars["line_bytes"].to_numpy().sum())
+    return Written(sidecars.num_rows, size, total_samples, sidecars.num_rows - sidecars["blob"].null_count)
+
+
+def counted_in(dropped: pa.Table, split: str) -> pa.ChunkedArray:
+    """A row dropped after it was given to another split counts as `skipped_split` here."""
+    return pc.equal(dropped["split"], split).fill_null(True)
+
+
+def count_drops(dropped: pa.Table, split: str) -> dict[str, int]:
+    counts = dropped["reason"].filter(counted_in(dropped, split)).value_counts().to_pylist()
+    return {each["values"]: each["counts"] for each in counts}
+
+
+def _in_input_order(batch: Batch) -> Batch:
+    """Also holds a user's own steps to the rule that no row goes missing without a reason."""
+    if "split" not in batch.rows.schema.names:
+        raise UsageError("WriteShards needs rows that have a split; put AssignSplits before it")
+    for name in ("transcript", "duration", "utterance_id", "split"):
+        if batch.rows[name].null_count:
+            raise UsageError(
+                f"WriteShards met a row with no {name}; put FilterRecords after any step that can cause that"
+            )
+    if unknown := set(batch.rows["split"].dictionary.to_pylist()) - set(layout.SPLITS):
+        raise UsageError(f"a row's split must be one of {', '.join(layout.SPLITS)}, not {unknown.pop()!r}")
+    positions = batch.rows["position"].to_numpy()
+    everything = np.concatenate([positions, batch.dropped["position"].to_numpy()])
+    if len(everything) != batch.scanned or (np.bincount(everything, minlength=batch.scanned) != 1).any():
+        raise UsageError(
+            f"a step added or removed rows of {batch.unit.manifest.path} without counting them;"
+            " drop rows with KeepRows or Batch.keep"
+        )
+    if (np.diff(positions) > 0).all():
+        return batch
+    ordered = batch.rows.sort_by("position")
+    return batch.with_columns(**{name: ordered[name] for name in ordered.schema.names})
+
+
+def _in_split(rows: pa.RecordBatch, split: str) -> Mask:
+    column = rows["split"]
+    mask: Mask = utf8.as_mask(pc.equal(column.dictionary, split))[column.indices.to_numpy()]
+    return mask
+
+
+def _store_blobs(rows: pa.RecordBatch, chosen: Integers, is_blob: Mask, folder: str) -> dict[str, pa.Array]:
+    with_blob = np.flatnonzero(is_blob[chosen])
+    if not len(with_blob):
+        return {"blob": pa.nulls(len(chosen), TEXT), "blob_bytes": pa.nulls(len(chosen))}
+    data, offsets = utf8.unpack(rows["audio_bytes"])
+    names: list[str | None] = [None] * len(chosen)
+    contents = {}
+    for place, row in zip(with_blob.tolist(), chosen[with_blob].tolist(), strict=True):
+        content = data[offsets[row] : offsets[row + 1]].data
+        names[place] = name = blobs.blob_name(content)
+        contents[name] = content
+    blobs.store_blobs(folder, contents)
+    return {"blob": pa.array(names, TEXT), "blob_bytes": pa.array(np.diff(offsets)[chosen])}
+
+
+def _records(
+    rows: pa.RecordBatch, chosen: Integers, blob_names: pa.Array, split: str
+) -> tuple[Bytes, dict[str, pa.Array]]:
+    """The JSON Lines of the chosen rows, and the values that their sidecars are made from."""
+    speakers, transcripts = rows["speaker_id"].take(chosen), rows["transcript"].take(chosen)
+    lines = json_lines.encode(
+        {
+            "audio_blob_path": utf8.join(f"{layout.blob_folder(split)}/", blob_names),
+            "audio_path": rows["audio_path"].take(chosen),
+            "has_speaker_id": speakers.is_valid() if speakers.null_count else "true",
+            "speaker_id": speakers,
+            "transcript": transcripts,
+            "utterance_id": rows["utterance_id"].take(chosen),
+        }
+    )
+    data, offsets = utf8.unpack(lines)
+    return data.data, {
+        "position": rows["position"].take(chosen).cast(pa.uint32()),
+        "line_bytes": pa.array(np.diff(offsets).astype(np.uint32)),
+        "num_samples": pa.array(sample_counts(rows["duration"].to_numpy()[chosen])),
+        "transcript_lengths": pa.array(utf8.lengths(transcripts).astype(np.uint32)),
+    }
+
+
+def sample_counts(seconds: Floats) -> NDArray[np.uint64]:
+    with np.errstate(over="ignore"):
+        rounded = np.rint(seconds * layout.SAMPLE_RATE)
+    counts: NDArray[np.uint64] = np.minimum(rounded.clip(1, 2.0**63).astype(np.uint64), _LARGEST_COUNT)
+    return counts

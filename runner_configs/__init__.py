@@ -1,0 +1,1 @@
+"""One TOML file of Beam options per runner."""

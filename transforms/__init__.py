@@ -1,0 +1,20 @@
+"""The Beam transforms of a build. `recordcache.Batch` is the element between them."""
+
+from recordcache.quiet import beam_import_silenced
+
+with beam_import_silenced():
+    from recordcache.transforms.build import BuildRecordCache
+    from recordcache.transforms.combine import CombineShards
+    from recordcache.transforms.read import ReadManifests
+    from recordcache.transforms.rows import AssignSplits, FilterRecords, KeepRows
+    from recordcache.transforms.write import WriteShards
+
+__all__ = [
+    "AssignSplits",
+    "BuildRecordCache",
+    "CombineShards",
+    "FilterRecords",
+    "KeepRows",
+    "ReadManifests",
+    "WriteShards",
+]

@@ -1,0 +1,99 @@
+"""From shards to the cache."""
+
+from collections.abc import Iterable, Iterator
+
+import apache_beam as beam
+
+from recordcache import publishing, storage
+from recordcache.cache.publish import publish_cache, refuse_foreign_files
+from recordcache.cache.summary import BuildSummary, read_summary
+from recordcache.checksums import Checksum
+from recordcache.errors import InputError, UsageError
+from recordcache.manifests.sources import Source, resolve_sources
+from recordcache.options import BuildOptions
+from recordcache.transforms.elements import Gather, count
+from recordcache.units import Run
+from recordcache.work import combine, runs
+from recordcache.work.combine import Piece
+from recordcache.work.ordering import LOST_BATCH, Ordering
+from recordcache.work.outcome import Outcome, write_outcome
+from recordcache.work.pieces import write_piece
+from recordcache.work.receipts import Shard
+
+
+class CombineShards(beam.PTransform):
+    """Orders the shards, applies the sample limits, and publishes the cache. Gives one `BuildSummary`.
+
+    It fails, and publishes nothing, if a batch is missing or a split is empty.
+    """
+
+    def __init__(self, options: BuildOptions) -> None:
+        super().__init__()
+        refuse_foreign_files(options.cache_dir)
+        self._options, self._sources = options, resolve_sources(options)
+
+    def expand(self, shards: beam.PCollection) -> beam.PCollection:
+        # With this extra element, the check for gaps runs even if every batch was lost.
+        nothing = shards.pipeline | beam.Impulse() | "Nothing" >> beam.Map(lambda _: None)
+        return (
+            (shards, nothing)
+            | beam.Flatten()
+            | "GatherShards" >> Gather()
+            | "Order" >> beam.FlatMap(_order, self._sources, self._options)
+            | "DealPieces" >> beam.Reshuffle()
+            | "WritePieces" >> beam.FlatMap(_write, self._options)
+            | "GatherPieces" >> Gather()
+            | "Finish" >> beam.FlatMap(_finish, self._options)
+        )
+
+
+def _order(shards: Iterable[Shard | None], sources: list[Source], options: BuildOptions) -> Iterator[Piece]:
+    ordering = Ordering(filter(None, shards), options)
+    run = ordering.run
+    if run is None:
+        raise UsageError(f"no batch arrived: {LOST_BATCH}")
+    with runs.working(run):
+        runs.check_alive(run)
+        try:
+            pieces = combine.plan_pieces(ordering, run, sources, options)
+        except InputError as error:
+            if not run.supervised:
+                raise
+            # Raising would have a cluster retry, and bury the message in a stack trace.
+            write_outcome(run, Outcome(fault=str(error)))
+            return
+        if not pieces:
+            write_outcome(run, Outcome(unsatisfied=ordering.totals.unsatisfied))
+        yield from pieces
+
+
+def _write(piece: Piece, options: BuildOptions) -> Iterator[tuple[Piece, dict[str, Checksum]]]:
+    with runs.working(piece.run):
+        runs.check_alive(piece.run)
+        yield piece, write_piece(piece, options)
+
+
+def _finish(written: Iterable[tuple[Piece, dict[str, Checksum]]], options: BuildOptions) -> Iterator[BuildSummary]:
+    pieces = list(written)
+    run = pieces[0][0].run
+    with runs.working(run):
+        runs.check_alive(run)
+        summary = combine.summarise(pieces)
+        if run.supervised:
+            combine.finish_staging(run, summary, options.cache_dir)
+            write_outcome(run, Outcome(reused_units=summary.reused_units))
+        else:
+            _publish(run, summary, options.cache_dir)
+        for split, each in summary.splits.items():
+            count(f"published_{split}", each.records)
+        yield summary
+
+
+def _publish(run: Run, summary: BuildSummary, cache_dir: str) -> None:
+    with publishing.locked(cache_dir, "a Beam pipeline"):
+        publishing.complete(cache_dir)
+        is_staged = storage.at(cache_dir).is_folder(publishing.staging_folder(cache_dir, run.id))
+        if is_staged or read_summary(cache_dir) != summary:  # Otherwise an earlier attempt has done it.
+            combine.finish_staging(run, summary, cache_dir)
+            publish_cache(cache_dir, run.id, summary)
+    storage.at(run.work_dir).remove_tree(runs.run_path(run))
