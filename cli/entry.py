@@ -2,18 +2,19 @@
 
 import argparse
 import errno
+import gc
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from recordcache.cli import build
+from recordcache.cli import build, upkeep
 from recordcache.cli.terminal import say
 from recordcache.errors import RecordCacheError, UsageError
 
 # Each adds its parsers. They import what they need when they run, so that `--help` is quick.
-_COMMANDS = (build,)
+_COMMANDS = (build, upkeep)
 _FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
 
 
@@ -46,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     elif extra:
         parser.error(f"unrecognised arguments: {' '.join(extra)}")
     logging.basicConfig(level=os.environ.get("RECORDCACHE_LOG", "CRITICAL").upper())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused, but its threads spin when NumPy loads.
+    gc.set_threshold(50_000)  # Collections would mostly walk Beam's modules.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Schedulers send it before they pre-empt.
     try:
         status: int = args.run(args)

@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from tqdm import tqdm
 
@@ -15,7 +16,7 @@ _SECONDS_BETWEEN_LINES = 10
 @contextlib.contextmanager
 def progress_display(noun: str) -> Iterator[Callable[[Progress], None]]:
     began, last_line = time.monotonic(), -float("inf")
-    bar: tqdm[None] | None = None
+    bar: Any = None
 
     def show(progress: Progress) -> None:
         nonlocal bar, last_line
@@ -25,7 +26,8 @@ def progress_display(noun: str) -> Iterator[Callable[[Progress], None]]:
         figures = f"{progress.rows:,} {noun}, {progress.rows / elapsed:,.0f} {noun}/s, "
         figures += left if share < 0.999 else "finishing"
         if sys.stderr.isatty():
-            bar = bar or tqdm(total=1, bar_format="{percentage:3.0f}%|{bar}| {desc}", leave=False, dynamic_ncols=True)
+            if bar is None:
+                bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar}| {desc}", leave=False, dynamic_ncols=True)
             bar.n = share
             bar.set_description_str(figures)
         elif now - last_line >= _SECONDS_BETWEEN_LINES:

@@ -15,7 +15,7 @@ from recordcache.options import BuildOptions
 from recordcache.pipelines.launch import launch, supervising
 from recordcache.pipelines.runners import Runner, choose_runner
 from recordcache.units import Run
-from recordcache.work import outcome, receipts, reuse, runs
+from recordcache.work import last_build, outcome, receipts, reuse, runs
 from recordcache.work.runs import Progress
 
 # Units in the first wave under a sample limit. A job on a cluster takes minutes to start, so it does more.
@@ -43,22 +43,22 @@ def build_cache(
     # Steps without a version still reuse shards between the waves of this run.
     version = runs.steps_version(steps is not None, version) or f"run {run_id}"
     run = Run(run_id, work_dir, version, supervised=True, one_machine=runner.is_local)
-    inputs = reuse.inputs_fingerprint(options, listing, version)
+    inputs = last_build.inputs_fingerprint(options, listing, version)
     with publishing.locked(cache_dir, "another build"):
         read_summary(cache_dir)  # Refuses to replace a cache of a newer format.
         publishing.complete(cache_dir)
-        summary = None if options.fresh else reuse.current_summary(cache_dir, work_dir, inputs)
+        summary = None if options.fresh else last_build.current_summary(cache_dir, inputs)
         if summary is None:
             with supervising(cache_dir, run):
                 if options.fresh:
                     storage.at(work_dir).remove_tree(receipts.shards_folder(work_dir))
                 summary = _stage(options, steps, listing, runner, run, on_progress)
                 _check_unchanged(listing, options)
-                reuse.remember_build(run, inputs, summary)
+                last_build.remember(cache_dir, run, inputs, summary)
                 publish_cache(cache_dir, run.id, summary)
-                reuse.remember_published(run, cache_dir, summary)
+                last_build.remember_versions(cache_dir, summary)
                 if not options.sample_limits:  # A trial with limits must not cost the full build its shards.
-                    reuse.drop_unused_shards(work_dir)
+                    reuse.drop_unused_shards(run)
         return dataclasses.replace(summary, warnings=listing.warnings + summary.warnings + advise(summary, options))
 
 

@@ -1,6 +1,5 @@
 """Chooses a Beam runner and its options."""
 
-import argparse
 import difflib
 import os
 from collections.abc import Sequence
@@ -53,7 +52,6 @@ def _parsed(args: Sequence[str], own_flags: Sequence[str]) -> dict[str, Any]:
     parser = Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")
     for group in pipeline_options.PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)
-    known: argparse.Namespace
     known, unknown = parser.parse_known_args(args)
     if unknown:
         flag = unknown[0].partition("=")[0]
@@ -64,4 +62,4 @@ def _parsed(args: Sequence[str], own_flags: Sequence[str]) -> dict[str, Any]:
             create_runner(known.runner)
         except (ValueError, ImportError, AttributeError) as error:
             raise UsageError(f"--runner {known.runner}: {error}") from None
-    return vars(known)
+    return dict(vars(known))

@@ -7,8 +7,10 @@ from recordcache.errors import CacheError, InputError, RecordCacheError, UsageEr
 
 if TYPE_CHECKING:
     from recordcache.batch import Batch
+    from recordcache.cache.clean import clean_cache
     from recordcache.cache.reader import Record, Split, open_split
     from recordcache.cache.summary import BuildSummary
+    from recordcache.cache.verify import verify_cache
     from recordcache.options import BuildOptions
 
 __all__ = [
@@ -21,7 +23,9 @@ __all__ = [
     "RecordCacheError",
     "Split",
     "UsageError",
+    "clean_cache",
     "open_split",
+    "verify_cache",
 ]
 
 # Imported on first use, so that `--help` loads neither NumPy nor Arrow.
@@ -31,7 +35,9 @@ _HOMES = {
     "BuildSummary": "cache.summary",
     "Record": "cache.reader",
     "Split": "cache.reader",
+    "clean_cache": "cache.clean",
     "open_split": "cache.reader",
+    "verify_cache": "cache.verify",
 }
 
 

@@ -1,9 +1,10 @@
 """zstd and gzip. Everything written has checksums, and a stream that is cut short or damaged is an error."""
 
+import gzip
 import io
 import struct
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import zstandard
 from zlib_ng import gzip_ng, zlib_ng
@@ -21,6 +22,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _GZIP_MAGIC = b"\x1f\x8b"
 _RUN_LENGTH_BLOCK = 1
 _CHUNK_BYTES = 1 << 18
+_DAMAGE = (zstandard.ZstdError, gzip.BadGzipFile, cast(type[Exception], zlib_ng.error))
 
 
 def compress(data: Bytes, level: int) -> bytes:
@@ -116,7 +118,7 @@ def decompress(stream: BinaryIO, name: str) -> Iterator[bytes]:
         raise InputError(
             f"{name} is cut short (truncated) inside its compressed data; copy or download it again"
         ) from None
-    except (zstandard.ZstdError, zlib_ng.error, gzip_ng.BadGzipFile) as error:
+    except _DAMAGE as error:
         if "too much memory" in str(error):
             raise InputError(f"{name} needs a zstd window over 2 GiB; compress it again with a smaller one") from None
         raise InputError(

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +13,7 @@ _ESCAPES = pa.array([json.dumps(chr(byte))[1:-1] for byte in range(128)], utf8.T
 
 def _escape(text: pa.Array) -> pa.Array:
     data, _ = utf8.unpack(text)
-    special = np.flatnonzero((data < 0x20) | (data == ord('"')) | (data == ord("\\")))
+    special = utf8.find(data, lambda part: (part < 0x20) | (part == ord('"')) | (part == ord("\\")))
     return utf8.splice(text, special, special + 1, _ESCAPES.take(data[special]))
 
 

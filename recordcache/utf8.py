@@ -1,5 +1,7 @@
 """Arrow string arrays as NumPy bytes, for work that Arrow's own kernels do slowly or not at all."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +13,10 @@ ByteArray = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+ByteTest = Callable[[ByteArray], Mask]
+
+# Tests run over this many bytes at a time, so that their intermediate masks stay in the processor's cache.
+_SLICE_BYTES = 1 << 18
 
 
 def unpack(text: pa.Array) -> tuple[ByteArray, Integers]:
@@ -78,11 +84,18 @@ def splice(text: pa.Array, starts: Integers, stops: Integers, insertions: pa.Arr
     return pack(spliced, offsets + shifts[np.searchsorted(starts, offsets)], is_valid(text))
 
 
-def count_per_value(marked: Mask, offsets: Integers) -> Integers:
-    """How many marked bytes each value has. Counting bits is many times faster than summing bytes."""
-    packed = np.packbits(marked, bitorder="little")
-    words = np.zeros(len(packed) // 8 + 1, "<u8")
-    words.view(np.uint8)[: len(packed)] = packed
+def find(data: ByteArray, test: ByteTest) -> Integers:
+    """The positions of the bytes that pass `test`."""
+    slices = range(0, max(len(data), 1), _SLICE_BYTES)
+    return np.concatenate([test(data[start : start + _SLICE_BYTES]).nonzero()[0] + start for start in slices])
+
+
+def count_per_value(data: ByteArray, offsets: Integers, test: ByteTest) -> Integers:
+    """How many bytes of each value pass `test`. Counting bits is many times faster than summing bytes."""
+    words = np.zeros(len(data) // 64 + 1, "<u8")
+    for start in range(0, len(data), _SLICE_BYTES):
+        packed = np.packbits(test(data[start : start + _SLICE_BYTES]), bitorder="little")
+        words.view(np.uint8)[start // 8 : start // 8 + len(packed)] = packed
     before_word = np.concatenate([[0], np.bitwise_count(words).cumsum(dtype=np.int64)])
     word = offsets >> 6
     bits_below = (np.uint64(1) << (offsets & 63).astype(np.uint64)) - np.uint64(1)
@@ -90,14 +103,13 @@ def count_per_value(marked: Mask, offsets: Integers) -> Integers:
     return counts
 
 
-def starts_character(data: ByteArray) -> Mask:
+def _starts_character(data: ByteArray) -> Mask:
     return data.view(np.int8) >= -0x40
 
 
 def lengths(text: pa.Array) -> Integers:
     """Lengths in code points."""
-    data, offsets = unpack(text)
-    return count_per_value(starts_character(data), offsets)
+    return count_per_value(*unpack(text), _starts_character)
 
 
 def in_range(data: ByteArray, first: int, last: int) -> Mask:

@@ -21,7 +21,8 @@ def store_blobs(folder: str, blobs: Mapping[str, Bytes]) -> None:
     def is_there(name: str) -> bool:
         return files.exists(f"{folder}/{name}") and files.read(f"{folder}/{name}") == bytes(blobs[name])
 
-    files.write_all(folder, [(name, blobs[name]) for name in blobs if not is_there(name)])
+    present = files.map(is_there, blobs)
+    files.write_all(folder, [blob for blob, there in zip(blobs.items(), present, strict=True) if not there])
 
 
 def are_intact(folder: str, sizes: Iterable[tuple[str, int]], checked_ns: int) -> bool:
@@ -33,9 +34,9 @@ def are_intact(folder: str, sizes: Iterable[tuple[str, int]], checked_ns: int) -
         info = files.stat(f"{folder}/{name}")
         if info is None or info.size != size:
             return False
-        return info.modified_ns < checked_ns or blob_name(files.read(f"{folder}/{name}")) == name
+        return info.modified_ns < checked_ns or blob_name(files.read(f"{folder}/{name}")) == name.rpartition("/")[2]
 
-    return all(map(is_intact, sizes))
+    return all(files.map(is_intact, sizes))
 
 
 def read_blob(cache_dir: str, blob_path: str) -> bytes:

@@ -28,12 +28,13 @@ class _Lines:
     """Where a block's lines and fields end, and which lines need a closer look."""
 
     def __init__(self, data: ByteArray, separator: int) -> None:
-        self.marks = np.flatnonzero((data == separator) | (data == _NEWLINE))
-        is_end = data[self.marks] == _NEWLINE
+        special = utf8.find(data, lambda part: (part == separator) | (part == _NEWLINE) | (part == QUOTE))
+        found = data[special]
+        quotes = special[found == QUOTE]
+        self.marks, is_end = special[found != QUOTE], found[found != QUOTE] == _NEWLINE
         self.offsets = np.concatenate([[0], self.marks[is_end] + 1])
         self.count = len(self.offsets) - 1
         self.oddly_quoted = np.zeros(self.count, bool)
-        quotes = np.flatnonzero(data == QUOTE)
         if len(quotes):
             outside = ~self._quoted_marks(data, separator, quotes, is_end)
             self.marks, is_end = self.marks[outside], is_end[outside]
@@ -89,9 +90,12 @@ def _split_unusual(
     block: bytes, dialect: Dialect, lines: _Lines, candidates: Integers, final: bool
 ) -> tuple[dict[int, list[Field]], dict[int, str], int]:
     """The records and the faults among `candidates`, by line, and how many of the block's lines are settled."""
-    records, malformed = {}, {}
+    records: dict[int, list[Field]] = {}
+    malformed: dict[int, str] = {}
     consumed = -1
-    for line, start, stop in zip(*(each.tolist() for each in _bounds(lines, candidates)), strict=True):
+    for line, start, stop in np.stack(
+        [candidates, lines.offsets[candidates], lines.offsets[candidates + 1]], 1
+    ).tolist():
         if start <= consumed or not block[start:stop].strip(b" \t\r\n" + dialect.separator):
             continue
         try:
@@ -106,10 +110,6 @@ def _split_unusual(
             if any(block[field.start] == QUOTE and not field.quoted for field in fields):
                 malformed[line] += ", and a quote that is not closed before the next complete row"
     return records, malformed, lines.count
-
-
-def _bounds(lines: _Lines, chosen: Integers) -> tuple[Integers, Integers, Integers]:
-    return chosen, lines.offsets[chosen], lines.offsets[chosen + 1]
 
 
 def _column(data: ByteArray, lines: _Lines, records: Integers, unusual: dict[int, list[Field]], place: int) -> pa.Array:

@@ -135,8 +135,14 @@ def _byte_range(stream: BinaryIO, unit: Unit, starts_record: StartsRecord) -> tu
 
 
 def _range_chunks(stream: BinaryIO, start: int, stop: int, size: int) -> Iterator[bytes]:
-    stream.seek(start)
-    while start < stop and (chunk := stream.read(min(size, stop - start))):
+    """Chunks that end with a line where possible, so that they serve as blocks without a copy."""
+    while start < stop:
+        end = stop
+        if stop - start > size + size // 8:
+            end = min(stop, stream.seek(start + size - 1) + len(stream.readline(size)))
+        stream.seek(start)
+        if not (chunk := stream.read(end - start)):
+            return
         start += len(chunk)
         yield chunk
 
@@ -180,8 +186,7 @@ def blocks(unit: Unit, encoding: Encoding, size: int, starts_record: StartsRecor
     with storage.at(path).open(path) as stream:
         if encoding.splittable:
             position, stop = _byte_range(stream, unit, starts_record)
-            # Equal blocks, so that the few bytes by which the range has grown are not one more.
-            chunks = _range_chunks(stream, position, stop, size + min(size // 16, 1 << 16))
+            chunks = _range_chunks(stream, position, stop, size)
         else:
             position, chunks = 0, _decoded_chunks(stream, path, encoding)
         offset = position
@@ -221,7 +226,7 @@ def invalid_utf8(data: utf8.ByteArray, offsets: utf8.Integers) -> list[int]:
     try:
         utf8.pack(data, offsets).validate(full=True)
     except pa.ArrowInvalid:
-        suspects = np.flatnonzero(utf8.count_per_value(data >= 0x80, offsets)).tolist()
+        suspects = np.flatnonzero(utf8.count_per_value(data, offsets, lambda part: part >= 0x80)).tolist()
         return [index for index in suspects if not _is_utf8(data[offsets[index] : offsets[index + 1]].tobytes())]
     return []
 

@@ -1,6 +1,7 @@
-"""The rules that look at audio files. A batch remembers what it saw, so that its shard is reused only while that holds."""
+"""The rules that look at audio files. A batch notes what it saw, and its shard is reused only while that holds."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,12 @@ def is_url(paths: pa.Array) -> Mask:
     return utf8.as_mask(pc.match_substring_regex(paths, "^[A-Za-z][A-Za-z0-9+.-]*://"))
 
 
-def is_unchanged(path: str, state: str) -> bool:
+def are_unchanged(states: Sequence[tuple[str, str]]) -> bool:
+    return not states or all(storage.at(states[-1][0]).map(_is_unchanged, states))
+
+
+def _is_unchanged(seen: tuple[str, str]) -> bool:
+    path, state = seen
     if state in (PRESENT, ABSENT):
         return os.path.exists(path) == (state == PRESENT)
     info = storage.at(path).stat(path)

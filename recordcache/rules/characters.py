@@ -30,22 +30,27 @@ def _classes() -> utf8.ByteArray:
 def count_symbols_and_alphanumerics(text: pa.Array, lengths: Integers) -> tuple[Integers, Integers]:
     classes = _classes().take(utf8.code_points(utf8.unpack(text)[0]))
     offsets = np.concatenate([[0], lengths.cumsum()])
-    return utf8.count_per_value(classes == _SYMBOL, offsets), utf8.count_per_value(classes == _ALPHANUMERIC, offsets)
+    symbols = utf8.count_per_value(classes, offsets, lambda part: part == _SYMBOL)
+    return symbols, utf8.count_per_value(classes, offsets, lambda part: part == _ALPHANUMERIC)
+
+
+def _starts_letter_or_space(data: utf8.ByteArray) -> Mask:
+    marked = utf8.in_range(np.bitwise_or(data, 0x20, dtype=np.uint8), ord("a"), ord("z"))
+    marked |= data == ord(" ")
+    for first, last in LETTER_LEAD_BYTES:
+        marked |= utf8.in_range(data, first, last)
+    return marked
 
 
 def surely_mostly_letters(text: pa.Array, lengths: Integers, max_symbol_ratio: float) -> Mask:
-    """Rows whose first bytes alone prove that they have a letter and few enough symbols.
+    """Rows whose characters' first bytes alone prove that they have a letter and few enough symbols.
 
     Spaces are fewer than half of a normalised transcript, so if letters and spaces make half, there is a letter.
     """
-    data, offsets = utf8.unpack(text)
-    harmless = utf8.in_range(data | 0x20, ord("a"), ord("z")) | (data == ord(" "))
-    for first, last in LETTER_LEAD_BYTES:
-        harmless |= utf8.in_range(data, first, last)
-    most_symbols = lengths - utf8.count_per_value(harmless, offsets)
-    return most_symbols / np.maximum(lengths, 1) <= min(max_symbol_ratio, 0.5)
+    most_symbols = lengths - utf8.count_per_value(*utf8.unpack(text), _starts_letter_or_space)
+    sure: Mask = most_symbols / np.maximum(lengths, 1) <= min(max_symbol_ratio, 0.5)
+    return sure
 
 
 def count_spaces(text: pa.Array) -> Integers:
-    data, offsets = utf8.unpack(text)
-    return utf8.count_per_value(data == ord(" "), offsets)
+    return utf8.count_per_value(*utf8.unpack(text), lambda part: part == ord(" "))

@@ -1,6 +1,7 @@
 """Which split a row belongs to."""
 
 import hashlib
+import itertools
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from recordcache.rules import audio_files
 from recordcache.utf8 import Floats
 
 _SPLIT_NAMES = pa.array(SPLITS, utf8.TEXT)
+_MOST_KNOWN_SPEAKERS = 200_000
 
 
 def scores(keys: pa.Array, seed: int) -> Floats:
@@ -23,11 +25,28 @@ def scores(keys: pa.Array, seed: int) -> Floats:
     return np.frombuffer(digests, ">u8")[::4].astype(np.float64) / 2.0**64
 
 
+_known_speakers: dict[int, dict[bytes, float]] = {}  # by seed
+
+
+def _speaker_scores(speakers: pa.Array, seed: int) -> Floats:
+    """The same speakers turn up in batch after batch, and looking one up is quicker than hashing it."""
+    known = _known_speakers.get(seed)
+    if known is None or len(known) > _MOST_KNOWN_SPEAKERS:
+        _known_speakers.clear()
+        known = _known_speakers[seed] = {}
+    keys = speakers.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    result = np.fromiter(map(known.get, keys, itertools.repeat(-1.0)), np.float64, len(keys))
+    new = np.flatnonzero(result < 0)
+    result[new] = scores(speakers.take(new), seed)
+    known.update(zip(keys[new], result[new].tolist(), strict=True))
+    return result
+
+
 def _row_scores(rows: pa.RecordBatch, seed: int) -> Floats:
     speakers = rows["speaker_id"]
     has_speaker = utf8.is_valid(speakers)
     result = np.empty(rows.num_rows)
-    result[has_speaker] = scores(speakers.dictionary, seed)[speakers.indices.drop_null().to_numpy()]
+    result[has_speaker] = _speaker_scores(speakers.dictionary, seed)[speakers.indices.drop_null().to_numpy()]
     if speakers.null_count:
         result[~has_speaker] = scores(rows["utterance_id"].filter(~has_speaker), seed)
     return result

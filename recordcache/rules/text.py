@@ -34,11 +34,16 @@ def trim(text: pa.Array) -> pa.Array:
     return pc.utf8_trim(text, WHITESPACE)
 
 
+def _may_start_replaced(data: utf8.ByteArray) -> utf8.Mask:
+    marked = utf8.in_range(data, 0xE1, 0xE3)
+    marked |= (data < _SPACE) | (data == ord("`")) | (data == 0xC2) | (data == 0xCA)
+    return marked
+
+
 def _with_plain_marks(text: pa.Array) -> pa.Array:
     """Turns all whitespace into spaces, and typographic quotes into ASCII ones."""
     data, _ = utf8.unpack(text)
-    may_start_one = (data < _SPACE) | (data == ord("`")) | (data == 0xC2) | (data == 0xCA)
-    starts = np.flatnonzero(may_start_one | utf8.in_range(data, 0xE1, 0xE3))
+    starts = utf8.find(data, _may_start_replaced)
     first, second, third = (data.take(starts + step, mode="clip").astype(np.int64) for step in range(3))
     widths = 1 + (first >= 0xC0) + (first >= 0xE0)
     keys = first << 16 | (second << 8) * (widths > 1) | third * (widths > 2)

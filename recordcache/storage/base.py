@@ -1,12 +1,14 @@
 """What recordcache asks of a filesystem."""
 
 import abc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, TypeVar
 
 Bytes = bytes | bytearray | memoryview
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +102,10 @@ class Storage(abc.ABC):
     def deferring_frees(self, paths: Sequence[str]) -> AbstractContextManager[None]:
         """Makes removing or replacing these files quick while the block lasts."""
         return nullcontext()
+
+    def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
+        """Does a small task for each item, several at once where waiting for the storage dominates."""
+        return map(task, items)
 
     def exists(self, path: str) -> bool:
         return self.stat(path) is not None

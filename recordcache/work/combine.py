@@ -14,6 +14,7 @@ from recordcache.manifests.sources import Source
 from recordcache.options import BuildOptions
 from recordcache.rules import reasons
 from recordcache.units import Run
+from recordcache.work.last_build import AUDIO_STATES
 from recordcache.work.ordering import Ordering, Totals, parts_path
 
 _PIECE_BYTES = 32 << 20
@@ -21,10 +22,10 @@ _PIECE_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Piece:
-    """A stretch of one split's files, or the rejects."""
+    """A stretch of one split's files, or a whole file of another kind."""
 
     run: Run
-    split: str | None  # None for the rejects
+    subject: str  # a split, REJECTS or AUDIO_STATES
     parts: tuple[int, int | None]  # a byte range of the run's list of parts
     first_record: int = 0
     first_byte: int = 0
@@ -38,7 +39,7 @@ def plan_pieces(ordering: Ordering, run: Run, sources: list[Source], options: Bu
     """Writes the run's list of parts. Gives no pieces while a split needs more input."""
     # Object stores cannot write in place, and network filesystems may lose writes that share a page.
     in_place = run.one_machine and not storage.is_remote(options.cache_dir)
-    pieces = [Piece(run, None, (0, None))] if options.rejects else []
+    pieces = [Piece(run, subject, (0, None)) for subject in [AUDIO_STATES, *[layout.REJECTS] * options.rejects]]
     open_pieces = {split: Piece(run, split, (0, None), in_place=in_place) for split in options.splits}
     position = 0
     with storage.at(run.work_dir).create(parts_path(run), durable=False) as sink:

@@ -29,7 +29,8 @@ def take_outcome(run: Run) -> Outcome:
     document = read_sealed(path)
     if document is None:
         raise CacheError(
-            f"the pipeline ended without a result in {run.work_dir}; check that its workers see the same files as this machine"
+            f"the pipeline ended without a result in {run.work_dir};"
+            " check that its workers see the same files as this machine"
         )
     storage.at(path).remove(path)
     return Outcome(**document)
@@ -43,7 +44,4 @@ def write_manifests(run: Run, manifests: list[Manifest]) -> None:
 
 def read_manifests(run: Run) -> list[Manifest]:
     rows = json.loads(storage.at(run.work_dir).read(run_path(run, "manifests.json")))
-    return [
-        Manifest(**{name: tuple(value) if isinstance(value, list) else value for name, value in row.items()})
-        for row in rows
-    ]
+    return [Manifest(**{**row, "splits": tuple(row["splits"])}) for row in rows]

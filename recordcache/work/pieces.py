@@ -3,7 +3,7 @@
 import contextlib
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,21 +18,31 @@ from recordcache.errors import CacheError
 from recordcache.options import BuildOptions
 from recordcache.work import receipts, runs
 from recordcache.work.combine import Piece
+from recordcache.work.last_build import AUDIO_STATES, audio_state_lines
 from recordcache.work.ordering import Part, parts_path, read_parts
-from recordcache.work.reuse import blobs_of
 from recordcache.work.shards import blob_home, counted_in
 
 _WINDOW_SAMPLES, _HOP_SAMPLES = 400, 160
-_REJECTS_LEVEL = 1
+_LISTS_LEVEL = 1
 _BLOBS_AT_ONCE = 64
 
 
 def write_piece(piece: Piece, options: BuildOptions) -> dict[str, Checksum]:
     """The checksums of what was written, by file. A second attempt writes the same bytes to the same places."""
     staged = publishing.staging_folder(options.cache_dir, piece.run.id)
-    if piece.split is None:
-        return {layout.REJECTS: _write_rejects(piece, f"{staged}/{layout.REJECTS}")}
-    records = layout.records_name(piece.split)
+    if piece.subject == layout.REJECTS:
+        lines = (_reject_lines(part) for part in _parts(piece) if receipts.DROPPED in part.receipt.files)
+        return {layout.REJECTS: _write_compressed(f"{staged}/{layout.REJECTS}", lines)}
+    if piece.subject == AUDIO_STATES:
+        _write_compressed(
+            f"{staged}/{AUDIO_STATES}", (lines for part in _parts(piece) for lines in audio_state_lines(part))
+        )
+        return {}
+    return _write_split(piece, piece.subject, staged, options)
+
+
+def _write_split(piece: Piece, split: str, staged: str, options: BuildOptions) -> dict[str, Checksum]:
+    records = layout.records_name(split)
     starts = {records: piece.first_byte}
     for sidecar in layout.SIDECAR_TYPES:
         starts[layout.sidecar_name(records, sidecar)] = piece.first_record * layout.item_size(sidecar)
@@ -44,16 +54,16 @@ def write_piece(piece: Piece, options: BuildOptions) -> dict[str, Checksum]:
             sinks[name] = ChecksumSink(stack.enter_context(opened))
         position = piece.first_byte
         for part in _parts(piece):
-            take = part.takes.get(piece.split)
+            take = part.takes.get(split)
             if take is None or not take.written.records:
                 continue
-            _copy_records(part, piece.split, sinks[records])
-            table = part.receipt.table(receipts.sidecars_kind(piece.split))[: take.written.records]
+            _copy_records(part, split, sinks[records])
+            table = part.receipt.table(receipts.sidecars_kind(split))[: take.written.records]
             for sidecar, values in _sidecars(table, position).items():
                 sinks[layout.sidecar_name(records, sidecar)].write(values.astype(layout.SIDECAR_TYPES[sidecar]).data)
             position += take.written.size
-            if piece.split in options.sample_limits:
-                _copy_kept_blobs(part, piece.split, options)
+            if take.written.blobs and split in options.sample_limits:
+                _copy_kept_blobs(part, split, options)
     return {name: sink.checksum for name, sink in sinks.items()}
 
 
@@ -88,19 +98,18 @@ def _sidecars(table: pa.Table, first_byte: int) -> dict[str, NDArray[Any]]:
 
 def _copy_kept_blobs(part: Part, split: str, options: BuildOptions) -> None:
     home = blob_home(part.receipt.folder, split, options)
-    names = [name for name, _ in blobs_of(part.receipt, split, part.takes[split].written.records)]
+    names = part.receipt.blobs(split, part.takes[split].written.records)["blob"].to_pylist()
     for first in range(0, len(names), _BLOBS_AT_ONCE):
         contents = {name: storage.at(home).read(f"{home}/{name}") for name in names[first : first + _BLOBS_AT_ONCE]}
         blobs.store_blobs(f"{options.cache_dir}/{layout.blob_folder(split)}", contents)
 
 
-def _write_rejects(piece: Piece, path: str) -> Checksum:
+def _write_compressed(path: str, chunks: Iterable[memoryview]) -> Checksum:
     with storage.at(path).create(path) as file:
         sink = ChecksumSink(file)
-        frames = compression.FrameWriter(sink, _REJECTS_LEVEL)
-        for part in _parts(piece):
-            if receipts.DROPPED in part.receipt.files:
-                frames.write(_reject_lines(part))
+        frames = compression.FrameWriter(sink, _LISTS_LEVEL)
+        for chunk in chunks:
+            frames.write(chunk)
         frames.finish()
     return sink.checksum
 

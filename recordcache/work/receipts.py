@@ -66,6 +66,10 @@ class Receipt:
     def table(self, kind: str) -> pa.Table:
         return from_ipc(self.read(kind))
 
+    def blobs(self, split: str, records: int | None = None) -> pa.Table:
+        """The names and sizes of the blobs of the split's first `records`."""
+        return self.table(sidecars_kind(split))[:records].select(["blob", "blob_bytes"]).drop_null()
+
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 

@@ -71,7 +71,7 @@ def check_alive(run: Run) -> None:
 
 @contextlib.contextmanager
 def working(run: Run) -> Iterator[None]:
-    """Wraps a worker's task, so that `stop` can wait: Beam's local runner returns at the first error, while others still write."""
+    """Wraps a worker's task for `stop` to wait on. The local runner returns at an error while others still write."""
     with _idle:
         _busy[run.id] = _busy.get(run.id, 0) + 1
     try:

@@ -17,7 +17,7 @@ from recordcache.utf8 import TEXT, Floats, Integers, Mask
 from recordcache.work import receipts
 from recordcache.work.receipts import Receipt, Written
 
-_SHARD_LEVEL = -1  # Shards are read once, so speed matters more than size.
+_SHARD_LEVEL = -7  # Shards are read once, so speed matters more than size.
 _LARGEST_COUNT = 2**63 - 1
 
 

@@ -1,0 +1,101 @@
+"""What audio headers say. soundfile reads them, and PyAV those that it cannot, or gets wrong."""
+
+import io
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import soundfile
+
+from recordcache import storage
+from recordcache.extras import require
+
+SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".aiff", ".aif", ".sph")
+
+_HEAD_BYTES = 512
+_UNKNOWN_FRAMES = 1 << 62  # libsndfile gives the largest count it has for a stream of unknown length.
+_EMPTY_WAV_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class AudioInfo:
+    frames: int  # per channel
+    sample_rate: int
+    channels: int
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.sample_rate
+
+
+def probe_file(path: str) -> AudioInfo | None:
+    """None if the file is missing, is not audio, or has no frames."""
+    try:
+        with storage.at(path).open(path) as stream:
+            return _probe(stream, path, is_local=not storage.is_remote(path))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
+        return None
+
+
+def probe_bytes(content: bytes, name: str) -> AudioInfo | None:
+    return _probe(io.BytesIO(content), name, is_local=False)
+
+
+def _probe(stream: BinaryIO, name: str, *, is_local: bool) -> AudioInfo | None:
+    head = _head(stream)
+    container = _container_for_av(head)
+    if container is None:
+        stream.seek(0)
+        # Given a name, libsndfile reads without calling back into Python.
+        info = _soundfile_header(name if is_local else stream)
+        if info is not None and 0 < info.frames < _UNKNOWN_FRAMES:
+            return info
+        # Written to a pipe, so the length was never filled in.
+        streamed = info is not None and stream.seek(0, io.SEEK_END) > _EMPTY_WAV_BYTES
+        container = {b"RIFF": "wav", b"fLaC": "flac", b"OggS": "ogg"}.get(head[:4]) if streamed else None
+    return _count_packets(stream, name, container) if container else None
+
+
+def _soundfile_header(file: str | BinaryIO) -> AudioInfo | None:
+    try:
+        with soundfile.SoundFile(file) as sound:
+            return AudioInfo(sound.frames, sound.samplerate, sound.channels)
+    except (soundfile.SoundFileError, TypeError):  # TypeError: a headerless .raw file
+        return None
+
+
+def _head(stream: BinaryIO) -> bytes:
+    """The first bytes after any ID3 tags."""
+    start, head = 0, stream.read(_HEAD_BYTES)
+    while head.startswith(b"ID3") and len(head) >= 10:
+        start += 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(head[6:10])))
+        stream.seek(start)
+        head = stream.read(_HEAD_BYTES)
+    return head
+
+
+def _container_for_av(head: bytes) -> str | None:
+    if head[4:8] == b"ftyp":
+        return "mp4"
+    if head.startswith(b"\x1a\x45\xdf\xa3"):
+        return "matroska"
+    if len(head) > 1 and head[0] == 0xFF and head[1] >= 0xE0:
+        if head[1] & 0x06 == 0:
+            return "aac"
+        # With no length header, libsndfile guesses from the first frame's bit rate.
+        return None if b"Xing" in head[:64] or b"Info" in head[:64] else "mp3"
+    return None
+
+
+def _count_packets(stream: BinaryIO, name: str, container: str) -> AudioInfo | None:
+    av = require("av", "av", f"reading the {container} audio {name}")
+    stream.seek(0)
+    try:
+        # With its format given, FFmpeg cannot take the file for a playlist and follow it.
+        with av.open(stream, format=container, metadata_errors="ignore") as opened:
+            audio = opened.streams.audio[0]
+            # Packets before time 0 prime the decoder, and are not heard.
+            ticks = sum(max(0, (each.duration or 0) + min(each.pts or 0, 0)) for each in opened.demux(audio))
+            frames = round(ticks * audio.time_base * (audio.rate or 0))
+            return AudioInfo(frames, audio.rate, audio.channels) if frames else None
+    except (av.FFmpegError, IndexError):
+        return None

@@ -1,0 +1,111 @@
+"""Removes what a cache no longer needs."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordcache import publishing, storage
+from recordcache.cache import layout
+from recordcache.cache.scan import line_blocks
+from recordcache.cache.split_files import find_records, open_split_files
+from recordcache.cache.summary import BuildSummary, read_summary
+from recordcache.checksums import Checksum
+from recordcache.errors import CacheError
+from recordcache.storage.local import TEMPORARY_SUFFIX
+from recordcache.work.runs import work_folder
+
+_BLOB_NAME = re.compile(r"([0-9a-f]{16})[0-9a-f]{48}\.bin")
+# Found in the raw text, which serves any key order and spacing, and errs towards keeping a blob.
+_BLOB_MENTION = re.compile(rb"_audio_blobs[/\\]+([0-9a-f]{16})[0-9a-f]{48}\.bin")
+
+
+@dataclass
+class Removed:
+    files: int = 0
+    size: int = 0
+
+
+@dataclass
+class Cleaning:
+    blobs: Removed = field(default_factory=Removed)
+    shards: Removed = field(default_factory=Removed)
+    leftovers: Removed = field(default_factory=Removed)
+
+
+def clean_cache(
+    cache_dir: str | os.PathLike[str], *, work_dir: str | os.PathLike[str] | None = None, dry_run: bool = False
+) -> Cleaning:
+    """Removes blobs that no record names, kept shards, and what interrupted runs left."""
+    folder = storage.at(os.fspath(cache_dir)).resolve(os.fspath(cache_dir))
+    files, own = storage.at(folder), f"{folder}/{layout.OWN_FOLDER}"
+    if not (files.is_folder(own) or find_records(folder, "train")):
+        raise CacheError(f"{folder} holds no cache and no trace of a build; check the path")
+    result = Cleaning()
+    with contextlib.nullcontext() if dry_run else publishing.locked(folder, "recordcache clean"):
+        if not dry_run:
+            publishing.complete(folder)
+        elif publishing.is_unfinished(folder):
+            raise CacheError(
+                f"a build was stopped while it published {folder}; run it again, or clean without --dry-run"
+            )
+        for path, is_blob in list(_unneeded_files(folder, read_summary(folder))):
+            _count(path, result.blobs if is_blob else result.leftovers)
+            if not dry_run:
+                files.remove(path)
+        trees = [(path, result.shards) for path in {work_folder(folder, None), work_folder(folder, work_dir)}]
+        for path, tally in trees + [(path, result.leftovers) for path in publishing.abandoned_staging(folder)]:
+            _count(path, tally)
+            if not dry_run:
+                storage.at(path).remove_tree(path)
+    return result
+
+
+def _count(path: str, tally: Removed) -> None:
+    files = storage.at(path)
+    if info := files.stat(path):
+        tally.files, tally.size = tally.files + 1, tally.size + info.size
+    elif not os.path.islink(path):
+        for entry in files.list(path):
+            _count(f"{path}/{entry.name}", tally)
+
+
+def _unneeded_files(folder: str, summary: BuildSummary | None) -> Iterator[tuple[str, bool]]:
+    files = storage.at(folder)
+    for split in layout.SPLITS:
+        blob_folder = f"{folder}/{layout.blob_folder(split)}"
+        # A linked folder is outside the cache, and may serve others.
+        if not files.is_folder(blob_folder) or files.resolve(blob_folder) != blob_folder:
+            continue
+        named = _named_blobs(folder, split, summary)
+        for entry in files.list(blob_folder):
+            if match := _BLOB_NAME.fullmatch(entry.name):
+                key = np.uint64(int(match[1], 16))
+                if not entry.is_folder and np.searchsorted(named, key) == np.searchsorted(named, key, "right"):
+                    yield f"{blob_folder}/{entry.name}", True
+            elif entry.name.endswith(TEMPORARY_SUFFIX):
+                yield f"{blob_folder}/{entry.name}", False
+    own = f"{folder}/{layout.OWN_FOLDER}"
+    yield from ((f"{own}/{entry.name}", False) for entry in files.list(own) if entry.name.endswith(TEMPORARY_SUFFIX))
+
+
+def _named_blobs(folder: str, split: str, summary: BuildSummary | None) -> NDArray[np.uint64]:
+    """The first eight bytes of each name, sorted."""
+    found = find_records(folder, split)
+    # Records that are missing or damaged would make good blobs look unneeded.
+    if (
+        summary
+        and split in summary.splits
+        and (not found or summary.files.get(found[0]) != Checksum.of_file(f"{folder}/{found[0]}"))
+    ):
+        raise CacheError(
+            f"the {split} records of {folder} are not those that {layout.SUMMARY} describes, so nothing was removed;"
+            " see `recordcache verify`"
+        )
+    blocks = line_blocks(open_split_files(folder, split)) if found else ()
+    prefixes = b"".join(bytes.fromhex(b"".join(_BLOB_MENTION.findall(block)).decode()) for block in blocks)
+    return np.sort(np.frombuffer(prefixes, ">u8").astype(np.uint64))
