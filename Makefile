@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint bench lock
 
 $(VENV)/ready: requirements.lock pyproject.toml setup.py
 	$(PYTHON) -m venv $(VENV)
@@ -24,6 +24,9 @@ lint: $(VENV)/ready
 	rm -rf build/mypy && mkdir -p build/mypy/recordcache
 	ln -s $(abspath $(wildcard recordcache/*) cli pipelines runner_configs transforms) build/mypy/recordcache
 	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p recordcache
+
+bench: $(VENV)/ready
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

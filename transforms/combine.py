@@ -11,7 +11,7 @@ from recordcache.checksums import Checksum
 from recordcache.errors import InputError, UsageError
 from recordcache.manifests.sources import Source, resolve_sources
 from recordcache.options import BuildOptions
-from recordcache.transforms.elements import Gather, count
+from recordcache.transforms.elements import TOGETHER, Keyed, Step, count
 from recordcache.units import Run
 from recordcache.work import combine, runs
 from recordcache.work.combine import Piece
@@ -38,22 +38,19 @@ class CombineShards(beam.PTransform):
         return (
             (shards, nothing)
             | beam.Flatten()
-            | "GatherShards" >> Gather()
-            | "Order" >> beam.FlatMap(_order, self._sources, self._options)
-            | "DealPieces" >> beam.Reshuffle()
-            | "WritePieces" >> beam.FlatMap(_write, self._options)
-            | "GatherPieces" >> Gather()
-            | "Finish" >> beam.FlatMap(_finish, self._options)
+            | "Gather" >> beam.Map(lambda shard: (TOGETHER, shard)).with_output_types(Keyed)
+            | "Order" >> Step(_order, self._sources, self._options)
+            | "WritePieces" >> Step(_write, self._options)
+            | "Finish" >> Step(_finish, self._options, gives=BuildSummary)
         )
 
 
-def _order(shards: Iterable[Shard | None], sources: list[Source], options: BuildOptions) -> Iterator[Piece]:
+def _order(shards: Iterable[Shard | None], sources: list[Source], options: BuildOptions) -> Iterator[Keyed]:
     ordering = Ordering(filter(None, shards), options)
     run = ordering.run
     if run is None:
         raise UsageError(f"no batch arrived: {LOST_BATCH}")
     with runs.working(run):
-        runs.check_alive(run)
         try:
             pieces = combine.plan_pieces(ordering, run, sources, options)
         except InputError as error:
@@ -64,29 +61,29 @@ def _order(shards: Iterable[Shard | None], sources: list[Source], options: Build
             return
         if not pieces:
             write_outcome(run, Outcome(unsatisfied=ordering.totals.unsatisfied))
-        yield from pieces
+    yield from enumerate(pieces)
 
 
-def _write(piece: Piece, options: BuildOptions) -> Iterator[tuple[Piece, dict[str, Checksum]]]:
-    with runs.working(piece.run):
-        runs.check_alive(piece.run)
-        yield piece, write_piece(piece, options)
+def _write(pieces: Iterable[Piece], options: BuildOptions) -> Iterator[Keyed]:
+    for piece in pieces:
+        with runs.working(piece.run):
+            checksums = write_piece(piece, options)
+        yield TOGETHER, (piece, checksums)
 
 
 def _finish(written: Iterable[tuple[Piece, dict[str, Checksum]]], options: BuildOptions) -> Iterator[BuildSummary]:
     pieces = list(written)
     run = pieces[0][0].run
     with runs.working(run):
-        runs.check_alive(run)
         summary = combine.summarise(pieces)
         if run.supervised:
             combine.finish_staging(run, summary, options.cache_dir)
             write_outcome(run, Outcome(reused_units=summary.reused_units))
         else:
             _publish(run, summary, options.cache_dir)
-        for split, each in summary.splits.items():
-            count(f"published_{split}", each.records)
-        yield summary
+    for split, each in summary.splits.items():
+        count(f"published_{split}", each.records)
+    yield summary
 
 
 def _publish(run: Run, summary: BuildSummary, cache_dir: str) -> None:

@@ -1,6 +1,7 @@
 """What the transforms share: the coder of batches, metrics, and ways to move small elements."""
 
 import pickle
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import apache_beam as beam
@@ -9,6 +10,8 @@ from apache_beam.metrics import Metrics
 from recordcache.batch import Batch
 
 METRICS_NAMESPACE = "recordcache"
+Keyed = tuple[int, Any]
+TOGETHER = 0  # the key that gathers elements on one worker
 
 
 def count(name: str, amount: int = 1) -> None:
@@ -40,13 +43,25 @@ class BatchCoder(beam.coders.Coder):
 beam.coders.registry.register_coder(Batch, BatchCoder)
 
 
-class Gather(beam.PTransform):
-    """All elements as one lazy iterable, on one worker. Gives nothing for no elements."""
+class Step(beam.PTransform):
+    """Groups keyed elements, and calls `task(values, *args)` for each group, which gives the next elements.
 
-    def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        keyed = elements | beam.Map(_under_one_key).with_output_types(tuple[int, Any])
-        return keyed | beam.GroupByKey() | beam.Values()
+    Distinct keys deal work out; one key gathers it. This is a `Reshuffle` with a third of the steps,
+    each of which costs time when a pipeline starts.
+    """
+
+    def __init__(self, task: Callable[..., Iterable[Any]], *args: Any, gives: Any = Keyed) -> None:
+        super().__init__()
+        self._task, self._args, self._gives = task, args, gives
+
+    def expand(self, keyed: beam.PCollection) -> beam.PCollection:
+        run = beam.ParDo(_GroupFn(self._task, self._args)).with_output_types(self._gives)
+        return keyed | beam.GroupByKey() | "Run" >> run
 
 
-def _under_one_key(element: Any) -> tuple[int, Any]:
-    return 0, element
+class _GroupFn(beam.DoFn):
+    def __init__(self, task: Callable[..., Iterable[Any]], args: tuple[Any, ...]) -> None:
+        self._task, self._args = task, args
+
+    def process(self, group: Any) -> Any:
+        return self._task(group[1], *self._args)

@@ -6,11 +6,11 @@ import apache_beam as beam
 
 from recordcache.batch import Batch
 from recordcache.errors import InputError
-from recordcache.manifests.planning import place_units, plan_manifest
+from recordcache.manifests.planning import Planned, place_units, plan_manifest
 from recordcache.manifests.reading import read_unit
 from recordcache.manifests.sources import list_manifests, resolve_sources
 from recordcache.options import BuildOptions
-from recordcache.transforms.elements import Gather, count, count_drops
+from recordcache.transforms.elements import TOGETHER, Keyed, Step, count, count_drops
 from recordcache.units import Manifest, Run, Unit
 from recordcache.work import outcome, reuse, runs
 
@@ -33,47 +33,44 @@ class ReadManifests(beam.PTransform):
         return (
             pipeline
             | beam.Impulse()
-            | "List" >> beam.FlatMap(_list, options, run)
-            | "DealManifests" >> beam.Reshuffle()
-            | "Plan" >> beam.FlatMap(_plan, options, run)
-            | Gather()
-            | "Place" >> beam.FlatMap(place_units, options, run)
-            | "DealUnits" >> beam.Reshuffle()
-            | "Read" >> beam.ParDo(_ReadUnitFn(options))
+            | "List" >> beam.FlatMap(_list, options, run).with_output_types(Keyed)
+            | "Plan" >> Step(_plan, options, run)
+            | "Place" >> Step(_place, options, run)
+            | "Read" >> Step(_read, options, gives=Batch)
         )
 
 
-def _list(_: bytes, options: BuildOptions, run: Run) -> Iterable[Manifest]:
-    return outcome.read_manifests(run) if run.supervised else list_manifests(options).manifests
+def _list(_: bytes, options: BuildOptions, run: Run) -> Iterable[Keyed]:
+    return enumerate(outcome.read_manifests(run) if run.supervised else list_manifests(options).manifests)
 
 
-def _plan(manifest: Manifest, options: BuildOptions, run: Run) -> Iterator[object]:
-    with runs.working(run):
+def _plan(manifests: Iterable[Manifest], options: BuildOptions, run: Run) -> Iterator[Keyed]:
+    for manifest in manifests:
         runs.check_alive(run)
-        yield plan_manifest(manifest, options)
+        yield TOGETHER, plan_manifest(manifest, options)
 
 
-class _ReadUnitFn(beam.DoFn):
-    def __init__(self, options: BuildOptions) -> None:
-        self._options = options
+def _place(plans: Iterable[Planned], options: BuildOptions, run: Run) -> Iterable[Keyed]:
+    return enumerate(place_units(plans, options, run))
 
-    def process(self, unit: Unit) -> Iterator[Batch]:
-        with runs.working(unit.run):
-            runs.check_alive(unit.run)
-            if runs.follows_fault(unit):
-                return
-            if reuse.is_finished(unit, self._options):
-                count("reused_units")
-                yield Batch(unit, 0, last=True, reused=True)
-                return
-            for batch in read_unit(unit, self._options):
-                if batch.fault:
-                    # CombineShards reports the first fault in input that is needed. Without a launcher or
-                    # a limit, it may not be there to do so, and all input is needed.
-                    if not (unit.run.supervised or self._options.sample_limits):
-                        raise InputError(batch.fault)
-                    runs.report_fault(unit)
-                count("scanned", batch.scanned)
-                count_drops(None, batch)
-                yield batch
-                runs.check_alive(unit.run)
+
+def _read(units: Iterable[Unit], options: BuildOptions) -> Iterator[Batch]:
+    for unit in units:
+        if reuse.is_finished(unit, options):
+            count("reused_units")
+            yield Batch(unit, 0, last=True, reused=True)
+        elif not runs.follows_fault(unit):
+            yield from _counted_batches(unit, options)
+
+
+def _counted_batches(unit: Unit, options: BuildOptions) -> Iterator[Batch]:
+    for batch in read_unit(unit, options):
+        if batch.fault:
+            # CombineShards reports the first fault in input that is needed. Without a launcher or
+            # a limit, it may not be there to do so, and all input is needed.
+            if not (unit.run.supervised or options.sample_limits):
+                raise InputError(batch.fault)
+            runs.report_fault(unit)
+        count("scanned", batch.scanned)
+        count_drops(None, batch)
+        yield batch

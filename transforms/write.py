@@ -31,7 +31,6 @@ class _WriteShardFn(beam.DoFn):
     def process(self, batch: Batch) -> Iterator[Shard]:
         unit = batch.unit
         with runs.working(unit.run):
-            runs.check_alive(unit.run)
             folder = receipts.unit_folder(unit, self._options)
             found = receipts.read_receipts(folder) if batch.reused else [write_shard(batch, self._options)]
             if found is None:
@@ -43,4 +42,4 @@ class _WriteShardFn(beam.DoFn):
                 if self._options.progress_interval:
                     key = f"{unit.manifest.splits[0]}-{unit.index}-{receipt.number}"
                     runs.report_progress(unit.run, key, receipt.scanned, receipt.size)
-                yield Shard(unit, receipt, batch.fault, batch.reused)
+        yield from (Shard(unit, receipt, batch.fault, batch.reused) for receipt in found)

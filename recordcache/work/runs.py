@@ -71,12 +71,12 @@ def check_alive(run: Run) -> None:
 
 @contextlib.contextmanager
 def working(run: Run) -> Iterator[None]:
-    """Wraps a worker's task for `stop` to wait on. The local runner returns at an error while others still write."""
+    """Wraps a worker's writes for `stop` to wait on. The local runner returns at an error while others still write."""
     with _idle:
         _busy[run.id] = _busy.get(run.id, 0) + 1
     try:
-        with contextlib.suppress(Stopped):
-            yield
+        check_alive(run)
+        yield
     finally:
         with _idle:
             _busy[run.id] -= 1
@@ -91,7 +91,8 @@ def _faults_folder(unit: Unit) -> str:
 
 def report_fault(unit: Unit) -> None:
     if unit.run.supervised:
-        _touch(f"{_faults_folder(unit)}/{unit.index}")
+        with working(unit.run):
+            _touch(f"{_faults_folder(unit)}/{unit.index}")
 
 
 def follows_fault(unit: Unit) -> bool:

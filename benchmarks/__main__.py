@@ -1,0 +1,36 @@
+"""python -m benchmarks [--reference BINARY] [NAME ...]"""
+
+import argparse
+from pathlib import Path
+
+from benchmarks import builds, reads
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        builds.tsv,
+        builds.parquet,
+        builds.no_speakers,
+        builds.audio,
+        builds.scaling,
+        builds.workers,
+        builds.rebuilds,
+        builds.start_up,
+        reads.cache_reads,
+    )
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Times recordcache beside its peers.")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
+parser.add_argument("--reference", type=Path, help="the reference's binary; without it, that peer is left out")
+parser.add_argument("--trainer", type=Path, help="a checkout of the trainer, for its reader")
+parser.add_argument("--peers-python", type=Path, help="a Python that has recordcache, torch and megatron-energon")
+parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for corpora and caches; needs 40 GB")
+parser.add_argument("--repeats", type=int, default=3)
+args = parser.parse_args()
+if unknown := set(args.names) - BENCHMARKS.keys():
+    parser.error(f"no benchmark is called {unknown.pop()}")
+args.folder.mkdir(parents=True, exist_ok=True)
+bench = builds.Bench(args.folder.resolve(), args.repeats, args.reference, args.trainer, args.peers_python)
+for name in args.names or BENCHMARKS:
+    BENCHMARKS[name](bench)

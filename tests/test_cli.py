@@ -1,0 +1,75 @@
+import contextlib
+import os
+import pty
+import subprocess
+import termios
+
+import pytest
+
+from recordcache.cli import main
+from tests.support import COMMAND, rows, run, write_tsv
+
+
+@pytest.fixture
+def args(tmp_path):
+    return [
+        "build",
+        f"--dataset-source={write_tsv(tmp_path / 'm.tsv', rows(2000))}",
+        f"--record-cache-dir={tmp_path}/cache",
+    ]
+
+
+def test_a_build_prints_its_table_and_no_noise(args, tmp_path):
+    result = run(*args, "--runner", "DirectRunner", "--no_pipeline_type_check")
+    assert result.returncode == 0
+    (progress,) = result.stderr.splitlines()
+    assert "2,000 rows" in progress
+    lines = [line.split() for line in result.stdout.splitlines()]
+    assert ["audio_too_long", "(--max-audio-duration-sec)", "285", "285"] in lines
+    assert "open_split" in result.stdout
+    assert lines[-1][:3] == ["--record-cache", "--record-cache-dir", f"{tmp_path}/cache"]
+
+
+def test_a_terminal_gets_a_bar(args):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 100))
+    subprocess.run([*COMMAND, *args], stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    os.close(theirs)
+    with contextlib.closing(open(ours, "rb", buffering=0)) as screen:
+        assert b"100%|" in screen.read(10_000)
+
+
+def test_progress_can_be_turned_off(args, capsys):
+    assert main([*args, "--progress-interval", "0"]) == 0
+    assert capsys.readouterr().err == ""
+
+
+def test_a_fault_in_a_worker_is_one_message(args, tmp_path):
+    (tmp_path / "m.tsv").write_bytes((tmp_path / "m.tsv").read_bytes() + b"broken\n")
+    result = run(*args, "--progress-interval=0")
+    assert result.returncode == 1
+    (message,) = result.stderr.splitlines()
+    assert message.startswith(f"error: {tmp_path}/m.tsv, line 2002: ")
+
+
+@pytest.mark.parametrize(
+    ("flags", "hint"),
+    [
+        (["--val-fractoin", "0.2"], "did you mean --val-fraction?"),
+        (["--val-frac=0.2"], "--val-frac"),
+        (["--direct_num_worker=2"], "did you mean --direct_num_workers?"),
+        (["--direct_num_workers=two"], "invalid int"),
+        (["--runner=FlnkRunner"], "--runner FlnkRunner"),
+        (["stray"], "stray"),
+        (["--seed=-1"], "--seed"),
+    ],
+)
+def test_usage_errors_exit_2(args, flags, hint, capsys, tmp_path):
+    assert main([*args, *flags]) == 2
+    assert hint in capsys.readouterr().err
+    assert not (tmp_path / "cache").exists()
+
+
+def test_escape_codes_from_a_corpus_do_not_reach_the_terminal(args, tmp_path, capsys):
+    assert main([*args, f"--dataset-source={tmp_path}/\x1b[2J\u202e"]) == 1
+    assert r"\u001b[2J\u202e" in capsys.readouterr().err

@@ -1,0 +1,160 @@
+import collections
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+
+import apache_beam as beam
+import pytest
+
+from recordcache import CacheError, InputError, publishing, verify_cache
+from recordcache.pipelines import build_cache
+from tests.faults import Operations, state_of
+from tests.kills import kill_builds, wait_for
+from tests.support import COMMAND, audio_rows, build, contents, options, rows, run, write_parquet, write_tsv
+
+SHARES = 4  # The operations are dealt to this many tests, which can then run side by side.
+
+
+class Rebuild:
+    """An old cache, and the source of a new one with one record and blob in each split and one reject."""
+
+    def __init__(self, folder):
+        self.source, self.cache, self._old = folder / "m.parquet", folder / "cache", folder / "old"
+        build(write_parquet(self.source, audio_rows(5, first=40)), self._old)
+        build(write_parquet(self.source, audio_rows(7)[::3]), folder / "new")
+        self.old, self.new = contents(self._old), contents(folder / "new")
+
+    def attempt(self, operations):
+        shutil.rmtree(self.cache, ignore_errors=True)
+        shutil.copytree(self._old, self.cache)
+        with operations.watched(), contextlib.suppress(OSError):
+            build(self.source, self.cache, threads=1, progress_interval=0)
+        return operations.log
+
+    def state(self):
+        return state_of(self.cache, self.old, self.new)
+
+
+@pytest.fixture
+def rebuild(tmp_path):
+    return Rebuild(tmp_path)
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+def test_each_filesystem_operation_may_fail(rebuild, share):
+    states = collections.Counter()
+    for number in range(share, len(rebuild.attempt(Operations())), SHARES):
+        # A fault that lasts is the harder case, for no clean-up gets through. Every third passes at once.
+        rebuild.attempt(Operations(number, and_all_later=bool(number % 3)))
+        state = rebuild.state()
+        states[state] += 1
+        summary = build(rebuild.source, rebuild.cache, threads=1)
+        assert rebuild.state() == "new"
+        assert summary.up_to_date or state == "old", "what was staged must be completed, not built again"
+    assert set(states) == {"old", "absent", "new"}
+
+
+def test_data_is_synced_before_it_is_visible_and_the_window_is_a_few_renames(rebuild):
+    log = rebuild.attempt(Operations())
+    cache = str(rebuild.cache)
+    opens = log.index(("unlink", f"{cache}/train.jsonl"))
+    closes = max(
+        number for number, each in enumerate(log) if each[0] == "replace" and each[2] == f"{cache}/train.jsonl"
+    )
+    window = collections.Counter(each[0] for each in log[opens : closes + 1])
+    assert (window["replace"], window["unlink"], window["fsync"], window["pwrite"]) == (16, 2, 2, 0)
+    synced = set()
+    for name, *paths in log:
+        if name == "fsync":
+            synced.add(paths[0])
+        elif name == "pwrite":
+            synced.discard(paths[0])
+        elif name == "replace" and paths[0] in synced:
+            synced.add(paths[1])
+    assert {f"{cache}/{name}" for name in [*rebuild.new, "train_audio_blobs"]} <= synced
+
+
+def stop_in_the_window(rebuild):
+    rebuild.attempt(
+        Operations(lambda log: log[-1][-1] == f"{rebuild.cache}/validation.jsonl" and log[-1][0] == "replace", True)
+    )
+    assert rebuild.state() == "absent"
+
+
+def test_a_cache_that_the_trainer_wrote_meanwhile_is_not_mixed_with_what_is_staged(rebuild, tmp_path):
+    stop_in_the_window(rebuild)
+    for path in tmp_path.glob("old/*.jsonl*"):
+        shutil.copy(path, rebuild.cache)
+    before = contents(rebuild.cache)
+    assert not publishing.complete(str(rebuild.cache))
+    assert contents(rebuild.cache) == before
+    build(rebuild.source, rebuild.cache)
+    assert rebuild.state() == "new"
+
+
+def test_verify_sees_no_cache_inside_the_window(rebuild):
+    stop_in_the_window(rebuild)
+    with pytest.raises(CacheError, match="stopped while"):
+        verify_cache(rebuild.cache)
+
+
+def test_real_kills(tmp_path):
+    states = kill_builds(tmp_path, 8)
+    assert states.total() == 8
+    assert states["old"] >= 1
+
+
+@contextlib.contextmanager
+def long_build(tmp_path):
+    args = [
+        "build",
+        f"--dataset-source={write_tsv(tmp_path / 'm.tsv', rows(20_000))}",
+        f"--record-cache-dir={tmp_path}/cache",
+    ]
+    with subprocess.Popen(
+        [*COMMAND, *args, "--unit-bytes=300"], stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        try:
+            wait_for(lambda: len(list(tmp_path.glob("cache/.recordcache/work/shards/*/*.receipt.json"))) > 2, process)
+            yield process, args
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_stops_cleanly_and_keeps_finished_units(tmp_path, stop):
+    with long_build(tmp_path) as (process, _):
+        process.send_signal(stop)
+        message = process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    assert "interrupted" in message
+    assert "Traceback" not in message
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+    assert contents(tmp_path / "cache") == {}
+    assert 0 < len(list(tmp_path.glob("cache/.recordcache/work/shards/*"))) < 2000
+
+
+def test_a_second_build_is_refused_until_the_first_is_dead(tmp_path):
+    with long_build(tmp_path) as (process, args):
+        process.send_signal(signal.SIGSTOP)
+        second = run(*args)
+    assert second.returncode == 1
+    assert f"another build, process {process.pid}" in second.stderr
+    assert run(*args).returncode == 0
+
+
+@pytest.mark.parametrize("when", [0, -1], ids=["while it is read", "after it was read"])
+def test_a_manifest_that_changes_during_the_build_is_an_error(tmp_path, when):
+    manifest = write_tsv(tmp_path / "m.tsv", rows(100))
+
+    def edit(batch):
+        if batch.unit.index == when % batch.unit.count:
+            manifest.write_bytes(manifest.read_bytes().replace(b"Sentence", b"Sentinel"))
+        return batch
+
+    with pytest.raises(InputError, match=r"m\.tsv changed during the build"):
+        build_cache(options(manifest, tmp_path / "cache", unit_bytes=1000, threads=1), steps=beam.Map(edit))
+    assert contents(tmp_path / "cache") == {}
