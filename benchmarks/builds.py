@@ -35,12 +35,21 @@ class Bench:
     def against_peers(self, title: str, source: Path, *, polars: bool) -> None:
         out = {name: self.folder / name for name in ("ours", "reference", "polars", "floor")}
         jobs = {"recordcache": self.ours(source)}
-        jobs["floor"] = Job([sys.executable, HERE / "floor.py", source, out["ours"], out["floor"]], out["floor"], [source])
+        jobs["floor"] = Job(
+            [sys.executable, HERE / "floor.py", source, out["ours"], out["floor"]], out["floor"], [source]
+        )
         if polars:
             command = [sys.executable, HERE / "polars_build.py", next(source.iterdir()), out["polars"]]
             jobs["polars"] = Job(command, out["polars"], [source])
         if self.reference:
-            command = [self.reference, "record-cache", "--dataset-source", source, "--record-cache-dir", out["reference"]]
+            command = [
+                self.reference,
+                "record-cache",
+                "--dataset-source",
+                source,
+                "--record-cache-dir",
+                out["reference"],
+            ]
             jobs["reference"] = Job(command, out["reference"], [source])
         compare(title, jobs, self.repeats)
         for peer in sorted(jobs.keys() & {"reference", "polars"}):
@@ -72,7 +81,9 @@ def scaling(bench: Bench) -> None:
 
 def workers(bench: Bench) -> None:
     source = bench.corpus("tsv")
-    compare("Workers, 5 million rows", {f"{n} worker(s)": bench.ours(source, "--threads", n) for n in (2, 1)}, bench.repeats)
+    compare(
+        "Workers, 5 million rows", {f"{n} worker(s)": bench.ours(source, "--threads", n) for n in (2, 1)}, bench.repeats
+    )
 
 
 def rebuilds(bench: Bench) -> None:

@@ -30,7 +30,7 @@ def main(manifest: Path, cache: Path) -> None:
             speaker_id=pl.col("client_id"),
             audio_path=pl.lit(f"{manifest.parent}/") + pl.col("path"),
             transcript=pl.col("sentence")
-            .str.replace_many(list("’`ʼ“”«»"), list("'''\"\"\"\""))
+            .str.replace_many(list("’`ʼ“”«»"), list('\'\'\'""""'))
             .str.replace_all(r"\s{2,}|[^\S ]", " ")
             .str.strip_chars()
             .str.replace_many([f" {mark}" for mark in ",.;:!?"], list(",.;:!?")),

@@ -44,4 +44,6 @@ def cache_reads(bench: Bench) -> None:
             "from squeezeformer_pytorch.training.data_loading import _open_disk_backed_record_store as opened\n"
             f"reader = opened(pathlib.Path({str(cache / 'train.jsonl')!r}))"
         )
-    compare_rates("Random reads", bench, {name: f"{code}; keys = range(len(reader))" for name, code in openings.items()})
+    compare_rates(
+        "Random reads", bench, {name: f"{code}; keys = range(len(reader))" for name, code in openings.items()}
+    )

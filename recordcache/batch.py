@@ -122,7 +122,8 @@ class Batch:
             "limit": _floats(np.array(verdicts.limits, np.float64)[choices]),
         }
         all_dropped = pa.concat_tables([self.dropped, pa.table(dropped, DROPPED)])
-        return dataclasses.replace(self, rows=self.rows.take(np.flatnonzero(verdicts.kept)), dropped=all_dropped)
+        kept = utf8.take_each(self.rows.columns, np.flatnonzero(verdicts.kept))
+        return dataclasses.replace(self, rows=pa.record_batch(kept, schema=self.rows.schema), dropped=all_dropped)
 
     def having_seen(self, paths: Sequence[str], states: Sequence[str]) -> "Batch":
         return dataclasses.replace(self, seen=pa.concat_tables([self.seen, pa.table([paths, states], schema=SEEN)]))

@@ -30,6 +30,11 @@ def compress(data: Bytes, level: int) -> bytes:
     return zstandard.ZstdCompressor(level=level, write_checksum=True).compress(data)
 
 
+def decompress_frame(frame: Bytes) -> bytes:
+    """The inverse of `compress`, for a frame that is known to be ours."""
+    return zstandard.ZstdDecompressor().decompress(frame)
+
+
 class FrameWriter:
     """Compresses a stream into frames of a fixed size, so that the result does not depend on how it was cut up."""
 

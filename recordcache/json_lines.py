@@ -1,5 +1,6 @@
 """Writes Arrow columns as compact JSON Lines, a column at a time."""
 
+import itertools
 import json
 from collections.abc import Mapping
 
@@ -35,14 +36,14 @@ def _value_parts(column: pa.Array) -> list[pa.Array | str]:
 
 def encode(columns: Mapping[str, pa.Array | str]) -> pa.Array:
     """One line per row, newline included, with keys in the order given. A `str` is the same JSON in every row."""
-    count = max(len(column) for column in columns.values() if not isinstance(column, str))
-    parts: list[pa.Array | str] = [""]
-    for index, (key, column) in enumerate(columns.items()):
-        value = [column] if isinstance(column, str) else _value_parts(column)
-        closing = ["}\n"] if index == len(columns) - 1 else []
-        for part in ["," if index else "{", json.dumps(key), ":", *value, *closing]:
-            if isinstance(part, str) and isinstance(parts[-1], str):
-                parts[-1] += part
-            else:
-                parts.append(part)
-    return utf8.join(*parts) if len(parts) > 1 else pa.repeat(utf8.scalar(parts[0]), count)
+    arrays = {utf8.identity(column): column for column in columns.values() if not isinstance(column, str)}
+    encoded = {identity: _value_parts(column) for identity, column in arrays.items()}
+    pieces: list[pa.Array | str] = []
+    for key, column in columns.items():
+        value = [column] if isinstance(column, str) else encoded[utf8.identity(column)]
+        pieces += ["," if pieces else "{", json.dumps(key), ":", *value]
+    parts: list[pa.Array | str] = []
+    for is_constant, run in itertools.groupby([*pieces, "}\n"], key=lambda piece: isinstance(piece, str)):
+        members = list(run)
+        parts += ["".join(members)] if is_constant else members
+    return utf8.join(*parts) if len(parts) > 1 else pa.repeat(utf8.scalar(parts[0]), len(next(iter(arrays.values()))))

@@ -1,6 +1,6 @@
 """Arrow string arrays as NumPy bytes, for work that Arrow's own kernels do slowly or not at all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -63,6 +63,30 @@ def _segments(data: ByteArray, starts: Integers, stops: Integers) -> pa.Array:
 def gather(data: ByteArray, starts: Integers, stops: Integers) -> pa.Array:
     """The spans `data[start:stop]`, which must be in order and not overlap."""
     return pc.take(_segments(data, starts, stops), np.arange(1, 2 * len(starts), 2), boundscheck=False)
+
+
+def gather_repeating(data: ByteArray, starts: Integers, stops: Integers) -> pa.Array:
+    """`gather` as a dictionary array, which copies each distinct value once."""
+    _, *buffers = _segments(data, starts, stops).buffers()
+    gaps_are_null = pa.py_buffer(np.full(len(starts) // 4 + 1, 0b10101010, np.uint8))
+    encoded = pa.Array.from_buffers(TEXT, 2 * len(starts), [gaps_are_null, *buffers]).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(encoded.indices.drop_null(), encoded.dictionary, safe=False)
+
+
+def take_each(columns: Sequence[pa.Array], rows: Integers) -> list[pa.Array]:
+    """Columns that share their memory, as ids and paths often do, still share it afterwards."""
+    taken: dict[tuple[object, ...], pa.Array] = {}
+    for column in columns:
+        if identity(column) not in taken:
+            taken[identity(column)] = pc.take(column, rows, boundscheck=False)
+    return [taken[identity(column)] for column in columns]
+
+
+def identity(column: pa.Array) -> tuple[object, ...]:
+    """Equal for two arrays only if they are views of the same values."""
+    inner = identity(column.dictionary) if pa.types.is_dictionary(column.type) else None
+    addresses = tuple(None if buffer is None else buffer.address for buffer in column.buffers())
+    return column.type, column.offset, len(column), addresses, inner
 
 
 def splice(text: pa.Array, starts: Integers, stops: Integers, insertions: pa.Array | None = None) -> pa.Array:

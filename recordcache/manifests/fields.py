@@ -1,6 +1,6 @@
 """Splits a block of a table into columns. Only lines with stray quotes, line breaks or faults go through Python."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,8 +61,13 @@ class _Lines:
         return quoted
 
 
-def split_block(block: bytes, dialect: Dialect, wanted: Mapping[str, int], *, final: bool) -> SplitBlock:
-    """`block` is whole lines. `wanted` maps the columns to return to their places in a row."""
+def split_block(
+    block: bytes, dialect: Dialect, wanted: Mapping[str, int], *, final: bool, repeating: Collection[str] = ()
+) -> SplitBlock:
+    """`block` is whole lines. `wanted` maps the columns to return to their places in a row.
+
+    The columns in `repeating` have few distinct values, and may come back as dictionary arrays.
+    """
     data = np.frombuffer(block, np.uint8)
     lines = _Lines(data, dialect.separator[0])
     plain = (np.diff(lines.first_mark) == dialect.width) & ~lines.oddly_quoted
@@ -81,7 +86,7 @@ def split_block(block: bytes, dialect: Dialect, wanted: Mapping[str, int], *, fi
             is_record[line] = False
             unusual.pop(line, None)
     records = np.flatnonzero(is_record)
-    columns = {name: _column(data, lines, records, unusual, place) for name, place in wanted.items()}
+    columns = {name: _column(data, lines, records, unusual, place, name in repeating) for name, place in wanted.items()}
     causes = [(line + 1, cause) for line, cause in sorted(malformed.items())]
     return SplitBlock(columns, records + 1, causes, count, block[lines.offsets[count] :])
 
@@ -112,7 +117,9 @@ def _split_unusual(
     return records, malformed, lines.count
 
 
-def _column(data: ByteArray, lines: _Lines, records: Integers, unusual: dict[int, list[Field]], place: int) -> pa.Array:
+def _column(
+    data: ByteArray, lines: _Lines, records: Integers, unusual: dict[int, list[Field]], place: int, repeats: bool
+) -> pa.Array:
     marks = lines.first_mark[records] + place
     starts = lines.marks.take(marks - 1, mode="clip") + 1 if place else lines.offsets[records]
     stops = lines.marks.take(marks, mode="clip")
@@ -122,6 +129,8 @@ def _column(data: ByteArray, lines: _Lines, records: Integers, unusual: dict[int
     if unusual:
         where = np.searchsorted(records, list(unusual))
         starts[where], stops[where], quoted[where] = zip(*(fields[place] for fields in unusual.values()), strict=True)
+    if repeats and not quoted.any():
+        return utf8.gather_repeating(data, starts, stops)
     cells = utf8.gather(data, starts + quoted, stops - quoted)
     if quoted.any() and (utf8.unpack(cells)[0] == QUOTE).any():
         return pc.if_else(quoted, pc.replace_substring(cells, '""', '"'), cells)

@@ -97,7 +97,7 @@ def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
     rest = b""
     for block in lines.blocks(unit, layout.encoding, batch_bytes(options), header.dialect.starts_record):
         data, header_bytes = rest + block.data[header_bytes:], max(header_bytes - len(block.data), 0)
-        split = split_block(data, header.dialect, wanted, final=block.last)
+        split = split_block(data, header.dialect, wanted, final=block.last, repeating=layout.columns.speaker)
         malformed = [(line + header_lines, cause) for line, cause in split.malformed]
         yield Chunk(
             split.columns, split.rows + header_lines, split.lines + header_lines, block.size, block.last, malformed

@@ -1,10 +1,10 @@
 """Which split a row belongs to."""
 
 import hashlib
-import itertools
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recordcache import utf8
 from recordcache.batch import Batch
@@ -14,7 +14,7 @@ from recordcache.rules import audio_files
 from recordcache.utf8 import Floats
 
 _SPLIT_NAMES = pa.array(SPLITS, utf8.TEXT)
-_MOST_KNOWN_SPEAKERS = 200_000
+_KNOWN_PER_SPEAKER = 4  # With more than this, searching them costs more than it saves.
 
 
 def scores(keys: pa.Array, seed: int) -> Floats:
@@ -25,20 +25,21 @@ def scores(keys: pa.Array, seed: int) -> Floats:
     return np.frombuffer(digests, ">u8")[::4].astype(np.float64) / 2.0**64
 
 
-_known_speakers: dict[int, dict[bytes, float]] = {}  # by seed
+_known_speakers: dict[int, tuple[pa.Array, Floats]] = {}  # by seed, with their scores
 
 
 def _speaker_scores(speakers: pa.Array, seed: int) -> Floats:
-    """The same speakers turn up in batch after batch, and looking one up is quicker than hashing it."""
-    known = _known_speakers.get(seed)
-    if known is None or len(known) > _MOST_KNOWN_SPEAKERS:
-        _known_speakers.clear()
-        known = _known_speakers[seed] = {}
-    keys = speakers.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
-    result = np.fromiter(map(known.get, keys, itertools.repeat(-1.0)), np.float64, len(keys))
-    new = np.flatnonzero(result < 0)
-    result[new] = scores(speakers.take(new), seed)
-    known.update(zip(keys[new], result[new].tolist(), strict=True))
+    """The same speakers turn up in batch after batch, and finding one is quicker than hashing it."""
+    known, known_scores = _known_speakers.get(seed) or (speakers[:0], np.empty(0))
+    if len(known) > _KNOWN_PER_SPEAKER * len(speakers):
+        known, known_scores = speakers[:0], np.empty(0)
+    places = pc.index_in(speakers, known).fill_null(-1).to_numpy(zero_copy_only=False, writable=True)
+    if len(new := np.flatnonzero(places < 0)):
+        places[new] = len(known) + np.arange(len(new))
+        known = pa.concat_arrays([known, speakers.take(new)])
+        known_scores = np.concatenate([known_scores, scores(speakers.take(new), seed)])
+        _known_speakers[seed] = known, known_scores
+    result: Floats = known_scores[places]
     return result
 
 

@@ -1,7 +1,6 @@
 """Streams shards into the staged files of the cache."""
 
 import contextlib
-import io
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 from recordcache import compression, json_lines, offsets, publishing, storage, utf8
 from recordcache.cache import blobs, layout
 from recordcache.checksums import Checksum, ChecksumSink
-from recordcache.errors import CacheError
 from recordcache.options import BuildOptions
 from recordcache.work import receipts, runs
 from recordcache.work.combine import Piece
@@ -74,14 +72,8 @@ def _parts(piece: Piece) -> Iterator[Part]:
 
 
 def _copy_records(part: Part, split: str, sink: ChecksumSink) -> None:
-    kind = receipts.records_kind(split)
-    remaining = part.takes[split].written.size
-    for chunk in compression.decompress(io.BytesIO(part.receipt.read(kind)), part.receipt.path(kind)):
-        sink.write(chunk[:remaining])
-        remaining -= len(chunk)
-        if remaining <= 0:
-            return
-    raise CacheError(f"the shard {part.receipt.path(kind)} is shorter than its receipt says; build with --fresh")
+    lines = compression.decompress_frame(part.receipt.read(receipts.records_kind(split)))
+    sink.write(memoryview(lines)[: part.takes[split].written.size])
 
 
 def _sidecars(table: pa.Table, first_byte: int) -> dict[str, NDArray[Any]]:

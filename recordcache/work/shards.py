@@ -132,15 +132,16 @@ def _records(
     rows: pa.RecordBatch, chosen: Integers, blob_names: pa.Array, split: str
 ) -> tuple[Bytes, dict[str, pa.Array]]:
     """The JSON Lines of the chosen rows, and the values that their sidecars are made from."""
-    speakers, transcripts = rows["speaker_id"].take(chosen), rows["transcript"].take(chosen)
+    columns = [rows[name] for name in ("speaker_id", "transcript", "audio_path", "utterance_id")]
+    speakers, transcripts, paths, ids = utf8.take_each(columns, chosen)
     lines = json_lines.encode(
         {
             "audio_blob_path": utf8.join(f"{layout.blob_folder(split)}/", blob_names),
-            "audio_path": rows["audio_path"].take(chosen),
+            "audio_path": paths,
             "has_speaker_id": speakers.is_valid() if speakers.null_count else "true",
             "speaker_id": speakers,
             "transcript": transcripts,
-            "utterance_id": rows["utterance_id"].take(chosen),
+            "utterance_id": ids,
         }
     )
     data, offsets = utf8.unpack(lines)
