@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test test-runners lint bench lock
+
+define environment
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps -r $<
+	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+endef
 
 $(VENV)/ready: requirements.lock pyproject.toml setup.py
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-deps -r requirements.lock
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
-	touch $@
+	$(environment)
+
+$(VENV)-%/ready: tests/%/requirements.lock pyproject.toml setup.py
+	$(environment)
 
 demo: $(VENV)/ready
 	$(BIN)/recordcache build --dataset-source examples/corpus --record-cache-dir demo-cache
@@ -16,6 +23,10 @@ demo: $(VENV)/ready
 
 test: $(VENV)/ready
 	$(BIN)/pytest --numprocesses auto
+
+test-runners: $(VENV)-runners/ready
+	$(VENV)-runners/bin/python -m tests.runners.install
+	tests/runners/isolated $(VENV)-runners/bin/pytest -rs tests/runners $(ARGS)
 
 # mypy does not follow setup.py's mapping of folders, so it is shown links in the installed shape.
 lint: $(VENV)/ready
@@ -28,6 +39,8 @@ lint: $(VENV)/ready
 bench: $(VENV)/ready
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# The cloud extras have their own environment: with them installed, Beam takes twice as long to import.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev pyproject.toml
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras --group dev pyproject.toml -o requirements.lock
+	$(LOCK) --all-extras -o tests/runners/requirements.lock
+	$(LOCK) --extra av --constraint tests/runners/requirements.lock -o requirements.lock

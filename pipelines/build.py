@@ -1,5 +1,6 @@
 """Runs a build: lock, check for earlier work, run the pipeline, publish."""
 
+import collections
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -8,12 +9,12 @@ from recordcache import publishing, storage
 from recordcache.cache.advice import advise
 from recordcache.cache.publish import publish_cache, refuse_foreign_files
 from recordcache.cache.summary import BuildSummary, read_summary
-from recordcache.declare import declared
 from recordcache.errors import CacheError, InputError
 from recordcache.manifests.sources import Listing, changed_during_build, list_manifests
 from recordcache.options import BuildOptions
 from recordcache.pipelines.launch import launch, supervising
-from recordcache.pipelines.runners import Runner, choose_runner
+from recordcache.pipelines.preflight import checked_runner
+from recordcache.pipelines.runners import Runner
 from recordcache.units import Run
 from recordcache.work import last_build, outcome, receipts, reuse, runs
 from recordcache.work.runs import Progress
@@ -34,7 +35,7 @@ def build_cache(
     `steps` is a Beam transform from `Batch` to `Batch` that runs after the filters. With it, earlier
     work is reused only under a `version`, which you change whenever the steps change.
     """
-    runner = choose_runner(options, [each.flag for each in declared(BuildOptions)])
+    runner = checked_runner(options)
     listing = list_manifests(options)
     cache_dir = options.cache_dir
     refuse_foreign_files(cache_dir)
@@ -87,9 +88,10 @@ def _stage(
     outcome.write_manifests(run, listing.manifests)
     reach = dict.fromkeys(options.sample_limits, _FIRST_WAVE if runner.is_local else _FIRST_WAVE_ON_CLUSTER)
     reused_units = None
+    metrics: collections.Counter[str] = collections.Counter()
     while True:
         wave = dataclasses.replace(run, reach=tuple(reach.items()))
-        launch(BuildRecordCache(options, steps=steps, _run=wave), runner, run, poll)
+        metrics.update(launch(BuildRecordCache(options, steps=steps, _run=wave), runner, run, poll))
         result = outcome.take_outcome(run)
         if result.fault:
             raise InputError(result.fault)
@@ -101,7 +103,7 @@ def _stage(
     summary = read_summary(publishing.staging_folder(options.cache_dir, run.id))
     if summary is None:
         raise CacheError(f"the files staged in {options.cache_dir} were removed or damaged; run the build again")
-    return dataclasses.replace(summary, reused_units=reused_units)
+    return dataclasses.replace(summary, reused_units=reused_units, metrics=dict(metrics))
 
 
 def _check_unchanged(listing: Listing, options: BuildOptions) -> None:

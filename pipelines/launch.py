@@ -1,5 +1,6 @@
 """Runs a pipeline while watching its progress, and stops it cleanly."""
 
+import collections
 import contextlib
 import logging
 import re
@@ -8,15 +9,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from recordcache import publishing, storage
-from recordcache.errors import RecordCacheError
+from recordcache import errors, publishing, storage
+from recordcache.errors import RecordCacheError, UsageError
 from recordcache.pipelines.runners import Runner
+from recordcache.pipelines.shipping import shipping_flags
 from recordcache.quiet import beam_import_silenced
 from recordcache.units import Run
 from recordcache.work import runs
 
 _POLL_SECONDS = 0.2
 _BEAM_STEP = re.compile(r" \[while running '.*'\]$")
+_ERROR_LINE = re.compile(r"^([\w.]*(?:Error|Exception)): (.+)$", re.MULTILINE)
 
 
 @contextlib.contextmanager
@@ -37,43 +40,79 @@ def _clear(folder: str, run: Run) -> None:
         storage.at(leftover).remove_tree(leftover)
 
 
-def launch(transform: Any, runner: Runner, run: Run, poll: Callable[[], None]) -> None:
-    """The pipeline runs in a thread of its own, because the local runner blocks until it ends."""
+@contextlib.contextmanager
+def pipeline_of(transform: Any, runner: Runner) -> Iterator[Any]:
+    """The pipeline can be run until the block ends."""
     with beam_import_silenced():
         import apache_beam as beam
+        from apache_beam.options.pipeline_options import PipelineOptions
 
-    pipeline = beam.Pipeline(options=runner.pipeline_options())
-    _ = pipeline | transform
-    failures: list[BaseException] = []
-    ended = threading.Event()
-
-    def run_to_end() -> None:
+    with shipping_flags(runner) as flags:
         try:
-            pipeline.run().wait_until_finish()
-        except BaseException as error:
-            failures.append(error)
-        finally:
-            ended.set()
+            # Dataflow would otherwise pickle the launching script, which holds nothing of ours.
+            pipeline = beam.Pipeline(options=PipelineOptions(["--no_save_main_session", *runner.args, *flags]))
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        _ = pipeline | transform
+        yield pipeline
 
-    with _expected_logs_hidden():
-        threading.Thread(target=run_to_end, name="recordcache-pipeline", daemon=True).start()
+
+class _Job(threading.Thread):
+    """A pipeline in a thread of its own, because the local runner blocks until it ends."""
+
+    def __init__(self, pipeline: Any) -> None:
+        super().__init__(name="recordcache-pipeline", daemon=True)
+        self._pipeline = pipeline
+        self.ended = threading.Event()
+        self.result: Any = None
+        self.failure: BaseException | None = None
+
+    def run(self) -> None:
+        try:
+            self.result = self._pipeline.run()
+            self.result.wait_until_finish()
+        except BaseException as error:
+            self.failure = error
+        finally:
+            self.ended.set()
+
+    def cancel(self) -> None:
+        with contextlib.suppress(Exception):  # Its workers also stop by themselves.
+            self.result.cancel()
+        self.ended.wait(3)
+
+    def counters(self) -> dict[str, int]:
+        totals: collections.Counter[str] = collections.Counter()
+        for each in self.result.metrics().query()["counters"]:
+            if each.key.metric.namespace == "recordcache":
+                totals[each.key.metric.name] += each.result or 0
+        return dict(totals)
+
+
+def launch(transform: Any, runner: Runner, run: Run, poll: Callable[[], None]) -> dict[str, int]:
+    """Calls `poll` now and then until the pipeline has ended, and returns its Beam counters."""
+    with pipeline_of(transform, runner) as pipeline, _expected_logs_hidden():
+        job = _Job(pipeline)
+        job.start()
         try:
             pause = _POLL_SECONDS
-            while not ended.wait(pause):
+            while not job.ended.wait(pause):
                 began = time.monotonic()
-                poll()
+                with contextlib.suppress(OSError):  # Progress is not worth a job.
+                    poll()
                 pause = max(_POLL_SECONDS, 20 * (time.monotonic() - began))
         except BaseException:
             runs.stop(run)
-            ended.wait(5)
+            job.cancel()
             raise
-        if failures:
+        if job.failure:
             runs.stop(run)
-            raise _plain(failures[0])
+            raise _plain(job.failure, runner)
     poll()
+    return job.counters()
 
 
-def _plain(error: BaseException) -> BaseException:
+def _plain(error: BaseException, runner: Runner) -> BaseException:
     """A worker's error as it was raised, without what Beam has wrapped around it."""
     cause: BaseException | None = error
     while cause is not None:
@@ -82,7 +121,20 @@ def _plain(error: BaseException) -> BaseException:
         if isinstance(cause, OSError) and cause.errno:
             return cause
         cause = cause.__cause__ or cause.__context__
-    return error
+    if runner.is_in_process:
+        return error
+    # From another process, all that arrives is the text of a traceback.
+    kind, message = [("", str(error).strip()[-500:]), *_ERROR_LINE.findall(str(error))][-1]
+    message = _BEAM_STEP.sub("", message)
+    if kind.startswith("recordcache.errors."):
+        own: BaseException = getattr(errors, kind.rpartition(".")[2])(message)
+        return own
+    failure = RecordCacheError(
+        f"the {runner.name} job failed: {kind and kind + ': '}{message}. Run it again to go on from the finished units;"
+        " RECORDCACHE_LOG=info shows Beam's log"
+    )
+    failure.__cause__ = error
+    return failure
 
 
 @contextlib.contextmanager

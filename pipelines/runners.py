@@ -1,49 +1,81 @@
-"""Chooses a Beam runner and its options."""
+"""Chooses a Beam runner and its options, from a runner configuration and flags."""
 
 import difflib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
 from typing import Any, NoReturn
 
+from recordcache.declare import declared
 from recordcache.errors import UsageError
 from recordcache.options import RunOptions
 from recordcache.quiet import beam_import_silenced
 
 # `DirectRunner` would download Prism and start it.
 _LOCAL_NAMES = ("direct", "switchingdirect", "fnapi")
+_UNCHECKED_TABLE = "job_server"  # options that only a runner's job server knows
 
 
 @dataclass(frozen=True)
 class Runner:
-    args: tuple[str, ...]
-    is_local: bool  # workers are threads or children of this process
+    name: str = "direct"  # in lower case, without "runner"
+    args: tuple[str, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)  # Beam's options as parsed; empty if none was given
 
-    def pipeline_options(self) -> Any:
-        from apache_beam.options.pipeline_options import PipelineOptions
+    @property
+    def is_local(self) -> bool:
+        """Whether the workers are threads or children of this process."""
+        return self.name == "direct"
 
-        return PipelineOptions(list(self.args))
+    @property
+    def is_in_process(self) -> bool:
+        return self.is_local and self.settings.get("direct_running_mode", "in_memory") == "in_memory"
 
 
-def choose_runner(options: RunOptions, own_flags: Sequence[str] = ()) -> Runner:
+def choose_runner(options: RunOptions) -> Runner:
     """Imports Beam only if there are Beam options to check."""
-    given = _parsed(options.beam_args, own_flags) if options.beam_args else {}
-    name = (given.get("runner") or "direct").lower().removesuffix("runner")
+    config = _read_config(options.runner_config) if options.runner_config else {}
+    unchecked = config.pop(_UNCHECKED_TABLE, {})
+    given = [*_as_flags(config), *options.beam_args]  # The last of a repeated flag counts.
+    settings = _parsed(given, [each.flag for each in declared(type(options))]) if given else {}
+    name = (settings.get("runner") or "direct").lower().rpartition(".")[2].removesuffix("runner")
     if name not in _LOCAL_NAMES:
-        return Runner(tuple(options.beam_args), is_local=False)
-    workers = f"--direct_num_workers={options.threads or _cores()}"
-    return Runner((workers, *options.beam_args, "--runner=FnApiRunner"), is_local=True)
+        return Runner(name, (*_as_flags(unchecked), *given), settings)
+    threads = [f"--direct_num_workers={options.threads}"] if options.threads else []
+    return Runner("direct", (f"--direct_num_workers={_cores()}", *given, *threads, "--runner=FnApiRunner"), settings)
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _read_config(name: str) -> dict[str, Any]:
+    folder = resources.files("recordcache.runner_configs")
+    shipped = {each.name.removesuffix(".toml"): each for each in folder.iterdir() if each.name.endswith(".toml")}
+    try:
+        with shipped[name].open("rb") if name in shipped else open(name, "rb") as file:
+            return tomllib.load(file)
+    except (FileNotFoundError, IsADirectoryError):
+        raise UsageError(f"--runner-config {name} is neither a file nor one of {', '.join(sorted(shipped))}") from None
+    except ValueError as error:
+        raise UsageError(f"--runner-config {name} is not valid TOML: {error}") from None
+
+
+def _as_flags(config: dict[str, Any]) -> Iterator[str]:
+    for name, values in config.items():
+        if isinstance(values, dict):
+            raise UsageError(f"a runner configuration has no table [{name}]; put Beam's options at its top")
+        for value in values if isinstance(values, list) else [values]:
+            if value is not False:
+                yield f"--{name}" if value is True else f"--{name}={value}"
+
+
 def _parsed(args: Sequence[str], own_flags: Sequence[str]) -> dict[str, Any]:
     """Beam itself passes over flags that it does not know, which would hide a typing mistake."""
     with beam_import_silenced():
         from apache_beam.options import pipeline_options
-        from apache_beam.runners.runner import create_runner
 
     class Parser(pipeline_options._BeamArgumentParser):  # type: ignore[misc]
         def error(self, message: str) -> NoReturn:
@@ -57,9 +89,4 @@ def _parsed(args: Sequence[str], own_flags: Sequence[str]) -> dict[str, Any]:
         flag = unknown[0].partition("=")[0]
         close = difflib.get_close_matches(flag, [*own_flags, *parser._option_string_actions], n=1, cutoff=0.7)
         raise UsageError(f"unrecognised argument {flag}; " + (f"did you mean {close[0]}?" if close else "see --help"))
-    if known.runner and known.runner.lower().removesuffix("runner") not in _LOCAL_NAMES:
-        try:
-            create_runner(known.runner)
-        except (ValueError, ImportError, AttributeError) as error:
-            raise UsageError(f"--runner {known.runner}: {error}") from None
     return dict(vars(known))

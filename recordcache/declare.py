@@ -48,7 +48,7 @@ class Option:
         return None if value is None and self.default is None else self._checked_one(value)
 
     def _checked_one(self, value: Any) -> Any:
-        if self.is_path and isinstance(value, os.PathLike):
+        if isinstance(value, os.PathLike):
             value = os.fspath(value)
         accepted = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
         if not isinstance(value, accepted) or value != value:

@@ -1,6 +1,7 @@
 """The options of a build."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from recordcache.errors import UsageError
 
 FIELDS = ("transcript", "speaker", "duration", "id", "path", "audio")
 
+_PREFIX_SEPARATOR = re.compile(r"=(?=/|\w+://)")
 _SOURCES, _CACHE, _SPLITS, _FILTERS, _RUNNING = "sources", "cache", "splits", "filters", "running"
 _NOT_NEGATIVE, _POSITIVE = (0, math.inf), (1, math.inf)
 
@@ -22,6 +24,13 @@ def _limit(help: str, default: float, **details: Any) -> Any:
 class RunOptions(Options):
     """How a pipeline runs. None of this changes what it writes."""
 
+    runner_config: str | None = option(
+        _RUNNING,
+        "Beam options from a TOML file: direct, prism, flink, dataflow or your own; flags override it",
+        None,
+        metavar="NAME|FILE",
+        affects=Affects.NOTHING,
+    )
     threads: int = option(_RUNNING, "local workers; 0 is every core", 0, bounds=_NOT_NEGATIVE, affects=Affects.NOTHING)
     progress_interval: int = option(
         _RUNNING,
@@ -63,6 +72,13 @@ class BuildOptions(RunOptions):
         "the trainer's tokenizer; `character` lowercases transcripts",
         "sentencepiece",
         choices=("sentencepiece", "character"),
+    )
+    audio_path_prefixes: Sequence[str] = option(
+        _CACHE,
+        "write audio paths below the folder OLD as below NEW, where the trainer will find them",
+        (),
+        flag="--audio-path-prefix",
+        metavar="OLD=NEW",
     )
     rejects: bool = option(_CACHE, "do not write rejects.jsonl.zst, the list of dropped rows", True)
 
@@ -122,6 +138,8 @@ class BuildOptions(RunOptions):
         for split, name in (("train", "max_train_samples"), ("validation", "max_val_samples")):
             if getattr(self, name) == 0:
                 raise UsageError(f"{flags[name]} 0 would leave the {split} split empty; give 1 or more")
+        if not all(old and new for old, _, new in (each.partition("=") for each in self.audio_path_prefixes)):
+            raise UsageError("--audio-path-prefix takes OLD=NEW, such as s3://bucket/corpus=/mnt/corpus")
         for mapping in self.columns:
             field, _, name = mapping.partition("=")
             if field not in FIELDS or not name:
@@ -143,6 +161,15 @@ class BuildOptions(RunOptions):
     def sample_limits(self) -> dict[str, int]:
         limits = {"train": self.max_train_samples, "validation": self.max_val_samples}
         return {split: limit for split, limit in limits.items() if limit is not None and split in self.splits}
+
+    @property
+    def moved_folders(self) -> list[tuple[str, str]]:
+        """`--audio-path-prefix` as pairs that end in a slash. OLD may have `=` in it, as partitioned folders do."""
+        pairs = (
+            _PREFIX_SEPARATOR.split(each, maxsplit=1) if _PREFIX_SEPARATOR.search(each) else each.split("=", 1)
+            for each in self.audio_path_prefixes
+        )
+        return [(old.rstrip("/") + "/", new.rstrip("/") + "/") for old, new in pairs]
 
     def mapped_columns(self, field: str) -> tuple[str, ...]:
         """The names that `--column` gives for `field`."""

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 ByteTest = Callable[[ByteArray], Mask]
 
 # Tests run over this many bytes at a time, so that their intermediate masks stay in the processor's cache.
-_SLICE_BYTES = 1 << 18
+_SLICE_BYTES = 1 << 20
 
 
 def unpack(text: pa.Array) -> tuple[ByteArray, Integers]:

@@ -114,7 +114,12 @@ def long_build(tmp_path):
         f"--record-cache-dir={tmp_path}/cache",
     ]
     with subprocess.Popen(
-        [*COMMAND, *args, "--unit-bytes=300"], stderr=subprocess.PIPE, text=True, start_new_session=True
+        [*COMMAND, *args, "--unit-bytes=300"],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell starts background jobs, which these tests may be, deaf to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             wait_for(lambda: len(list(tmp_path.glob("cache/.recordcache/work/shards/*/*.receipt.json"))) > 2, process)

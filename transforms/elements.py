@@ -1,5 +1,6 @@
 """What the transforms share: the coder of batches, metrics, and ways to move small elements."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
+from recordcache import storage
 from recordcache.batch import Batch
 
 METRICS_NAMESPACE = "recordcache"
@@ -59,8 +61,20 @@ class Step(beam.PTransform):
         return keyed | beam.GroupByKey() | "Run" >> run
 
 
-class _GroupFn(beam.DoFn):
+class StorageFn(beam.DoFn):
+    """Base of the steps that touch files. They use the same custom object-store servers as the launcher."""
+
+    def __init__(self) -> None:
+        self._endpoints = storage.endpoints()
+
+    def setup(self) -> None:
+        for name, url in self._endpoints.items():
+            os.environ.setdefault(name, url)
+
+
+class _GroupFn(StorageFn):
     def __init__(self, task: Callable[..., Iterable[Any]], args: tuple[Any, ...]) -> None:
+        super().__init__()
         self._task, self._args = task, args
 
     def process(self, group: Any) -> Any:

@@ -10,7 +10,7 @@ from recordcache.manifests.planning import Planned, place_units, plan_manifest
 from recordcache.manifests.reading import read_unit
 from recordcache.manifests.sources import list_manifests, resolve_sources
 from recordcache.options import BuildOptions
-from recordcache.transforms.elements import TOGETHER, Keyed, Step, count, count_drops
+from recordcache.transforms.elements import TOGETHER, Keyed, Step, StorageFn, count, count_drops
 from recordcache.units import Manifest, Run, Unit
 from recordcache.work import outcome, reuse, runs
 
@@ -33,15 +33,21 @@ class ReadManifests(beam.PTransform):
         return (
             pipeline
             | beam.Impulse()
-            | "List" >> beam.FlatMap(_list, options, run).with_output_types(Keyed)
+            | "List" >> beam.ParDo(_ListFn(options, run)).with_output_types(Keyed)
             | "Plan" >> Step(_plan, options, run)
             | "Place" >> Step(_place, options, run)
             | "Read" >> Step(_read, options, gives=Batch)
         )
 
 
-def _list(_: bytes, options: BuildOptions, run: Run) -> Iterable[Keyed]:
-    return enumerate(outcome.read_manifests(run) if run.supervised else list_manifests(options).manifests)
+class _ListFn(StorageFn):
+    def __init__(self, options: BuildOptions, run: Run) -> None:
+        super().__init__()
+        self._options, self._run = options, run
+
+    def process(self, _: bytes) -> Iterable[Keyed]:
+        run = self._run
+        return enumerate(outcome.read_manifests(run) if run.supervised else list_manifests(self._options).manifests)
 
 
 def _plan(manifests: Iterable[Manifest], options: BuildOptions, run: Run) -> Iterator[Keyed]:

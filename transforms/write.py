@@ -7,7 +7,7 @@ import apache_beam as beam
 from recordcache.batch import Batch
 from recordcache.errors import CacheError
 from recordcache.options import BuildOptions
-from recordcache.transforms.elements import count
+from recordcache.transforms.elements import StorageFn, count
 from recordcache.work import receipts, runs
 from recordcache.work.receipts import Shard
 from recordcache.work.shards import write_shard
@@ -24,8 +24,9 @@ class WriteShards(beam.PTransform):
         return batches | "Write" >> beam.ParDo(_WriteShardFn(self._options))
 
 
-class _WriteShardFn(beam.DoFn):
+class _WriteShardFn(StorageFn):
     def __init__(self, options: BuildOptions) -> None:
+        super().__init__()
         self._options = options
 
     def process(self, batch: Batch) -> Iterator[Shard]:

@@ -14,7 +14,7 @@ from recordcache import storage
 from recordcache.cache.blobs import read_blob
 from recordcache.cache.split_files import SplitFiles, open_split_files
 from recordcache.errors import CacheError
-from recordcache.offsets import OffsetIndex, as_integers
+from recordcache.offsets import OffsetIndex
 
 _LONGEST_RECORD = 1 << 30
 
@@ -55,10 +55,10 @@ class Split(Sequence[Record]):
         self.cache_dir, self.name = cache_dir, name
         self._files = files
         self._read = files.records.read
-        self._index = OffsetIndex(files.sidecars["offsets"], files.size)
+        self._index = OffsetIndex(files.sidecars["offsets"].items, files.sidecars["offsets"].count, files.size)
         self._rows = range(len(self._index)) if rows is None else rows
         self._frames, self._samples, self._rates = (
-            as_integers(files.sidecars[name]) if name in files.sidecars else None
+            files.sidecars[name].items if name in files.sidecars else None
             for name in ("estimated_frames", "num_samples", "sample_rates")
         )
         if rows is None:
@@ -110,9 +110,9 @@ class Split(Sequence[Record]):
                 payload["utterance_id"],
                 payload["speaker_id"],
                 bool(payload["has_speaker_id"]),
-                0 if self._frames is None else int(self._frames[row]),
-                0 if self._samples is None else int(self._samples[row]),
-                0 if self._rates is None else int(self._rates[row]),
+                0 if self._frames is None else self._frames[row],
+                0 if self._samples is None else self._samples[row],
+                0 if self._rates is None else self._rates[row],
             )
         except (KeyError, TypeError, ValueError) as error:
             raise CacheError(
@@ -138,7 +138,7 @@ class Split(Sequence[Record]):
 
     def _sidecar(self, name: str) -> NDArray[Any] | None:
         values, rows = self._files.sidecars.get(name), self._rows
-        return None if values is None else values[rows.start :: rows.step][: len(rows)]
+        return None if values is None else values.array[rows.start :: rows.step][: len(rows)]
 
     @property
     def offsets(self) -> NDArray[Any] | None:

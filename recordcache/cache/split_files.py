@@ -1,19 +1,14 @@
 """Opens the files of one split so that they all belong to the same build."""
 
-import contextlib
 import time
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from recordcache import publishing, storage
 from recordcache.cache import layout
 from recordcache.cache.summary import BuildSummary, read_summary_bytes
 from recordcache.checksums import fingerprint
 from recordcache.errors import CacheError
-from recordcache.offsets import ReadsRanges
+from recordcache.offsets import IntegerFile, ReadsRanges
 
 _ATTEMPTS = 20
 _PAUSE_SECONDS = 0.05
@@ -24,7 +19,7 @@ class SplitFiles:
     path: str  # of the records
     records: ReadsRanges
     size: int
-    sidecars: dict[str, NDArray[Any]]
+    sidecars: dict[str, IntegerFile]
     build: str  # differs between builds that wrote different records
 
 
@@ -85,23 +80,20 @@ def _open(cache_dir: str, split: str) -> SplitFiles:
     return SplitFiles(path, file, file.info.size, sidecars, build)
 
 
-def _open_sidecars(records_path: str) -> dict[str, NDArray[Any]]:
-    sidecars: dict[str, NDArray[Any]] = {}
+def _open_sidecars(records_path: str) -> dict[str, IntegerFile]:
+    sidecars: dict[str, IntegerFile] = {}
     for sidecar, dtype in layout.SIDECAR_TYPES.items():
         path = layout.sidecar_name(records_path, sidecar)
         try:
-            with contextlib.closing(storage.at(path).pin(path)) as file:
-                buffer = file.buffer()
+            file = storage.at(path).pin(path)
         except FileNotFoundError:
             if sidecar in layout.REQUIRED_SIDECARS:
                 raise CacheError(f"{path} is missing; build the cache again") from None
             continue
-        count, remainder = divmod(len(buffer), layout.item_size(sidecar))
-        if remainder or count != len(sidecars.get("offsets", range(count))):
-            expected = f"{len(sidecars['offsets'])} values of " if sidecars else "whole values of "
+        values = sidecars[sidecar] = IntegerFile(file, dtype)
+        if values.spare_bytes or values.count != sidecars["offsets"].count:
             raise CacheError(
-                f"{path} has {len(buffer)} bytes, where the offsets of {records_path} call for"
-                f" {expected}{layout.item_size(sidecar)} bytes; build the cache again"
+                f"{path} has {file.info.size} bytes, where the offsets of {records_path} call for"
+                f" {sidecars['offsets'].count} values of {layout.item_size(sidecar)} bytes; build the cache again"
             )
-        sidecars[sidecar] = np.frombuffer(buffer, dtype)
     return sidecars

@@ -39,9 +39,10 @@ class BuildSummary:
     splits: dict[str, SplitSummary]
     warnings: list[str]
     files: dict[str, Checksum] = field(default_factory=dict)
-    # These two describe a run, not its result, and are not stored.
+    # These describe a run, not its result, and are not stored.
     up_to_date: bool = field(default=False, compare=False)
     reused_units: int = field(default=0, compare=False)
+    metrics: Counters = field(default_factory=dict, compare=False)  # as Beam counted them, retries included
 
     def to_bytes(self) -> bytes:
         stored = {each.name for each in dataclasses.fields(self) if each.compare}

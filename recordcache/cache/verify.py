@@ -16,7 +16,6 @@ from recordcache.cache.split_files import SplitFiles, open_split_files, splits_i
 from recordcache.cache.summary import BuildSummary, read_summary_bytes
 from recordcache.checksums import Checksum
 from recordcache.errors import CacheError, InputError
-from recordcache.offsets import as_integers
 
 _MOST_PROBLEMS = 20
 _NONE = type(None)
@@ -86,16 +85,17 @@ def _check_files(folder: str, summary: BuildSummary, result: Verification) -> No
 class _SplitCheck:
     def __init__(self, folder: str, files: SplitFiles, result: Verification, audio: bool) -> None:
         self._folder, self._files, self._result, self._audio = folder, files, result, audio
-        self._sidecars = {name: as_integers(values) for name, values in files.sidecars.items()}
+        self._sidecars = {name: values.items for name, values in files.sidecars.items()}
         self._blob = functools.lru_cache(maxsize=4)(self._checked_blob)
 
     def run(self, split: str) -> None:
         name, offsets = posixpath.basename(self._files.path), self._sidecars["offsets"]
+        expected = self._files.sidecars["offsets"].count
         count = position = 0
         aligned = True
         for block in line_blocks(self._files):
             for line in io.BytesIO(block):
-                known = count < len(offsets)
+                known = count < expected
                 if aligned and known and offsets[count] != position:
                     aligned = False  # One report is enough: the lines that follow are usually off too.
                     self._result.add(
@@ -105,8 +105,8 @@ class _SplitCheck:
                     self._result.add(f"{name}, line {count + 1}: {problem}")
                 count, position = count + 1, position + len(line)
         self._result.records[split] = count
-        if count != len(offsets):
-            self._result.add(f"{name} has {count:,} lines, but its sidecars have {len(offsets):,} values")
+        if count != expected:
+            self._result.add(f"{name} has {count:,} lines, but its sidecars have {expected:,} values")
         elif not count:
             self._result.add(f"{name} is empty")
 
@@ -144,9 +144,9 @@ class _SplitCheck:
         name = record["audio_blob_path"] if blob is not None else record["audio_path"]
         if blob is not None:
             info = audio.probe_bytes(blob, name)
-        elif not name or storage.is_remote(name):
-            return None  # URLs are never fetched.
-        elif not os.path.isfile(name):
+        elif not name or (storage.is_remote(name) and not name.startswith(("s3://", "gs://"))):
+            return None  # Other URLs are never fetched.
+        elif not storage.at(name).exists(name):
             return f"its audio {name} does not exist"
         else:
             info = audio.probe_file(name)

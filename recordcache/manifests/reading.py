@@ -15,7 +15,8 @@ from recordcache.manifests.columns import Columns
 from recordcache.manifests.formats import Chunk, reader_of
 from recordcache.manifests.sources import check_unchanged
 from recordcache.options import BuildOptions
-from recordcache.rules.audio_files import is_url
+from recordcache.rules.paths import resolved
+from recordcache.storage import FileReplaced
 from recordcache.units import Unit
 from recordcache.utf8 import TEXT, Floats
 
@@ -47,11 +48,11 @@ def read_unit(unit: Unit, options: BuildOptions) -> Iterator[Batch]:
                 lines, scanned = lines + chunk.lines, scanned + batch.scanned
             check_unchanged(unit.manifest)
         yield Batch(unit, number, last=True)
-    except InputError as error:
+    except (InputError, FileReplaced, FileNotFoundError) as error:
         yield Batch(unit, number, last=True, fault=_cause(unit, error))
 
 
-def _cause(unit: Unit, error: InputError) -> str:
+def _cause(unit: Unit, error: Exception) -> str:
     """A file that is rewritten while we read it looks damaged, but is not."""
     try:
         check_unchanged(unit.manifest)
@@ -76,7 +77,7 @@ def _batch(chunk: Chunk, unit: Unit, number: int, rows_before: int) -> Batch:
     def first_text(names: Sequence[str]) -> pa.Array:
         return _first([cells.as_text(chunk.columns[name], trimmed=trimmed) for name in names], count)
 
-    paths = _resolved(first_text(columns.path), unit.manifest.base)
+    paths = resolved(first_text(columns.path), unit.manifest.base)
     audio = _first([cells.as_bytes(chunk.columns[name]) for name in columns.audio], count, pa.large_binary())
     ids = _first([first_text(columns.id), paths], count)
     numbered = bool(ids.null_count) and bool((~utf8.is_valid(ids) & utf8.is_valid(audio)).any())
@@ -132,13 +133,3 @@ def _durations(chunk: Chunk, columns: Columns) -> Floats:
         if cells.is_text(column.type) and np.isnan(seconds).any():
             seconds = np.where(np.isnan(seconds), cells.decimal_comma_numbers(column), seconds)
     return seconds
-
-
-def _resolved(paths: pa.Array, base: str) -> pa.Array:
-    """Joins relative paths to `base`, with no clean-up of `.` or `..`."""
-    data, offsets = utf8.unpack(paths)
-    if not len(data):
-        return paths
-    joined = utf8.join(base.rstrip("/") + "/", paths)
-    as_they_are = (data.take(offsets[:-1], mode="clip") == ord("/")) | is_url(paths)
-    return pc.if_else(as_they_are, paths, joined) if as_they_are.any() else joined

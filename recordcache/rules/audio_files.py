@@ -4,22 +4,15 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from recordcache import storage, utf8
 from recordcache.batch import Batch, Verdicts
 from recordcache.options import BuildOptions
+from recordcache.rules.paths import is_url
 from recordcache.utf8 import Mask
 
 # The states of a file whose content was not read. Otherwise its state is its version.
 PRESENT, ABSENT = "present", "absent"
-
-
-def is_url(paths: pa.Array) -> Mask:
-    if not (utf8.unpack(paths)[0] == ord(":")).any():
-        return np.zeros(len(paths), bool)
-    return utf8.as_mask(pc.match_substring_regex(paths, "^[A-Za-z][A-Za-z0-9+.-]*://"))
 
 
 def are_unchanged(states: Sequence[tuple[str, str]]) -> bool:

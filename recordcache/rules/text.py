@@ -57,7 +57,8 @@ def _without_spare_spaces(text: pa.Array) -> pa.Array:
     data, offsets = utf8.unpack(text)
     spaces = np.flatnonzero((data[:-1] == _SPACE) & (data[1:] <= ord("?")))
     last_bytes = offsets[1:][np.diff(offsets) > 0] - 1
-    spare = np.union1d(spaces[_REMOVES_SPACE_BEFORE[data[spaces + 1]]], last_bytes[data[last_bytes] == _SPACE])
+    spare = np.sort(np.append(spaces[_REMOVES_SPACE_BEFORE[data[spaces + 1]]], last_bytes[data[last_bytes] == _SPACE]))
+    spare = spare[np.diff(spare, prepend=-1) > 0]
     return utf8.splice(text, spare, spare + 1)
 
 

@@ -1,12 +1,21 @@
-"""The one seam through which recordcache reads and writes files."""
+"""The one seam through which recordcache reads and writes files: local paths, `s3://` and `gs://`."""
+
+import os
+from typing import TYPE_CHECKING
 
 from recordcache.errors import UsageError
-from recordcache.storage.base import Bytes, Entry, FileInfo, Locked, RandomAccess, Sink, Storage
+from recordcache.storage.base import Bytes, Entry, FileInfo, FileReplaced, Locked, RandomAccess, Sink, Storage
 from recordcache.storage.local import LocalStorage
 
-__all__ = ["LOCAL", "Bytes", "Entry", "FileInfo", "Locked", "RandomAccess", "Sink", "Storage", "at", "is_remote"]
+if TYPE_CHECKING:
+    from recordcache.storage.objects import ObjectStorage
+
+__all__ = ["LOCAL", "Bytes", "Entry", "FileInfo", "FileReplaced", "Locked", "RandomAccess", "Sink", "Storage"]
 
 LOCAL = LocalStorage()
+
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "STORAGE_EMULATOR_HOST")
+_object_stores: dict[tuple[object, ...], "ObjectStorage"] = {}
 
 
 def is_remote(path: str) -> bool:
@@ -15,6 +24,26 @@ def is_remote(path: str) -> bool:
 
 def at(path: str) -> Storage:
     """The storage that holds `path`."""
-    if is_remote(path):
-        raise UsageError(f"{path}: only local paths are supported")
-    return LOCAL
+    return object_store(path) if is_remote(path) else LOCAL
+
+
+def object_store(url: str) -> "ObjectStorage":
+    scheme, _, rest = url.partition("://")
+    # The messages leave out the URL, which may hold a secret.
+    if scheme not in ("s3", "gs"):
+        raise UsageError(f"{scheme}:// paths cannot be read; download the files, or put them on s3:// or gs://")
+    if "@" in rest.partition("/")[0] or not rest.partition("/")[0]:
+        raise UsageError(f"write the path as {scheme}://BUCKET/PREFIX, and give credentials through the environment")
+    # A client's connections must not be shared with a forked child.
+    key = (scheme, os.getpid(), *endpoints().items())
+    if key not in _object_stores:
+        from recordcache.storage.gcs import GcsStorage
+        from recordcache.storage.s3 import S3Storage
+
+        _object_stores[key] = S3Storage() if scheme == "s3" else GcsStorage()
+    return _object_stores[key]
+
+
+def endpoints() -> dict[str, str]:
+    """The custom servers that this process uses, for workers to use too."""
+    return {name: os.environ[name] for name in _ENDPOINT_VARIABLES if "@" not in os.environ.get(name, "@")}

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeVar
 
+from recordcache.errors import CacheError
+
 Bytes = bytes | bytearray | memoryview
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,8 +39,8 @@ class RandomAccess(Protocol):
 
     def read(self, start: int, length: int) -> bytes: ...
 
-    def buffer(self) -> memoryview:
-        """The whole content, memory-mapped where that is possible."""
+    def mapped(self) -> memoryview | None:
+        """The content as a memory map, which outlives `close`. None where there is no such thing."""
 
     def close(self) -> None: ...
 
@@ -117,6 +119,10 @@ class Storage(abc.ABC):
     def write(self, path: str, data: Bytes, *, durable: bool = True) -> None:
         with self.create(path, durable=durable) as sink:
             sink.write(data)
+
+
+class FileReplaced(CacheError):
+    """An object changed while it was open. A local file cannot: its old content stays readable."""
 
 
 class Locked(Exception):

@@ -57,11 +57,10 @@ class _Writer:
             self.start_writeback()
 
     def start_writeback(self) -> None:
-        """Sets the disk working, so that a later sync has little to wait for."""
+        """Sets the disk working, so that a later sync has little to wait for, and frees the pages already written."""
         if self._durable and hasattr(os, "posix_fadvise") and self._position > self._written_back:
             with _naming(self.path):
-                length = self._position - self._written_back
-                os.posix_fadvise(self._descriptor, self._written_back, length, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(self._descriptor, 0, self._position, os.POSIX_FADV_DONTNEED)
         self._written_back = self._position
 
     def sync(self) -> None:
@@ -98,7 +97,7 @@ class _PinnedFile:
     def read(self, start: int, length: int) -> bytes:
         return os.pread(self._descriptor, length, start)
 
-    def buffer(self) -> memoryview:
+    def mapped(self) -> memoryview:
         return memoryview(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) if self.info.size else b"")
 
     def close(self) -> None:

@@ -81,6 +81,11 @@ def _draft(totals: Totals, sources: list[Source], options: BuildOptions) -> Buil
                 counters[name] = counters.get(name, 0) + count
         splits[split] = SplitSummary(written.records, written.num_samples, in_fixed_order(counters))
     warnings = totals.notes + [f"and {totals.more_notes} more notes like these"] * bool(totals.more_notes)
+    if remote := sum(written.remote_paths for written in totals.written.values()):
+        warnings.append(
+            f"{remote:,} record(s) name their audio by a URL, and the trainer opens only local files. Mount the"
+            " store and give --audio-path-prefix URL=MOUNT"
+        )
     stored_options = as_json_values(options.affecting(Affects.OUTPUT))
     return BuildSummary(stored_options, by_source, splits, warnings, reused_units=totals.reused_units)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from recordcache import storage
 from recordcache.checksums import read_sealed, seal
-from recordcache.errors import CacheError
+from recordcache.errors import CacheError, UsageError
 from recordcache.units import Manifest, Run
 from recordcache.work.runs import run_path
 
@@ -43,5 +43,11 @@ def write_manifests(run: Run, manifests: list[Manifest]) -> None:
 
 
 def read_manifests(run: Run) -> list[Manifest]:
-    rows = json.loads(storage.at(run.work_dir).read(run_path(run, "manifests.json")))
+    try:
+        rows = json.loads(storage.at(run.work_dir).read(run_path(run, "manifests.json")))
+    except FileNotFoundError:
+        raise UsageError(
+            f"a worker cannot see {run.work_dir}; put the sources, the cache and the work folder on s3://, gs://"
+            " or a filesystem that every worker has mounted"
+        ) from None
     return [Manifest(**{**row, "splits": tuple(row["splits"])}) for row in rows]

@@ -35,6 +35,7 @@ class Written:
     size: int = 0  # of its JSON Lines, uncompressed
     num_samples: int = 0
     blobs: int = 0
+    remote_paths: int = 0  # records whose only audio is a URL
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from recordcache.checksums import Checksum
 from recordcache.errors import UsageError
 from recordcache.options import BuildOptions
 from recordcache.rules.audio_files import choose_blobs
+from recordcache.rules.paths import is_url, move_paths
 from recordcache.storage import Bytes
 from recordcache.utf8 import TEXT, Floats, Integers, Mask
 from recordcache.work import receipts
@@ -26,6 +27,7 @@ def write_shard(batch: Batch, options: BuildOptions) -> Receipt:
     folder = receipts.unit_folder(batch.unit, options)
     members = {split: _in_split(batch.rows, split) for split in batch.unit.splits}
     batch, is_blob = choose_blobs(batch, np.logical_or.reduce(list(members.values())), options)
+    batch = move_paths(batch, options.moved_folders)
     contents: dict[str, Bytes] = {}
     splits = {}
     for split, member in members.items():
@@ -70,7 +72,8 @@ def describe(sidecars: pa.Table) -> Written:
     samples = sidecars["num_samples"].to_numpy()
     total_samples = (int((samples >> 32).sum()) << 32) + int((samples & 0xFFFFFFFF).sum())  # cannot overflow
     size = int(sidecars["line_bytes"].to_numpy().sum())
-    return Written(sidecars.num_rows, size, total_samples, sidecars.num_rows - sidecars["blob"].null_count)
+    with_blob, remote = sidecars.num_rows - sidecars["blob"].null_count, int(sidecars["remote"].to_numpy().sum())
+    return Written(sidecars.num_rows, size, total_samples, with_blob, remote)
 
 
 def counted_in(dropped: pa.Table, split: str) -> pa.ChunkedArray:
@@ -149,6 +152,7 @@ def _records(
         "position": rows["position"].take(chosen).cast(pa.uint32()),
         "line_bytes": pa.array(np.diff(offsets).astype(np.uint32)),
         "num_samples": pa.array(sample_counts(rows["duration"].to_numpy()[chosen])),
+        "remote": pa.array(is_url(paths) & ~utf8.is_valid(blob_names)),
         "transcript_lengths": pa.array(utf8.lengths(transcripts).astype(np.uint32)),
     }
 

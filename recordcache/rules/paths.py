@@ -1,0 +1,40 @@
+"""Audio paths: from a manifest's to a record's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache import utf8
+from recordcache.batch import Batch
+from recordcache.utf8 import Mask
+
+
+def is_url(paths: pa.Array) -> Mask:
+    if not len(utf8.find(utf8.unpack(paths)[0], lambda part: part == ord(":"))):
+        return np.zeros(len(paths), bool)
+    return utf8.as_mask(pc.match_substring_regex(paths, "^[A-Za-z][A-Za-z0-9+.-]*://"))
+
+
+def resolved(paths: pa.Array, base: str) -> pa.Array:
+    """Joins relative paths to `base`, with no clean-up of `.` or `..`."""
+    data, offsets = utf8.unpack(paths)
+    if not len(data):
+        return paths
+    joined = utf8.join(base.rstrip("/") + "/", paths)
+    as_they_are = (data.take(offsets[:-1], mode="clip") == ord("/")) | is_url(paths)
+    return pc.if_else(as_they_are, paths, joined) if as_they_are.any() else joined
+
+
+def move_paths(batch: Batch, folders: Sequence[tuple[str, str]]) -> Batch:
+    """Applies the first pair of old and new folder that fits each path. An id that is the path moves with it."""
+    if not folders:
+        return batch
+    original = moved = batch.rows["audio_path"]
+    for old, new in reversed(folders):
+        moved = pc.if_else(pc.starts_with(original, old), pc.utf8_replace_slice(original, 0, len(old), new), moved)
+    ids = batch.rows["utterance_id"]
+    return batch.with_columns(
+        audio_path=moved, utterance_id=pc.if_else(pc.equal(ids, original).fill_null(False), moved, ids)
+    )

@@ -1,0 +1,98 @@
+"""A lock on an object store: an object that its owner keeps rewriting, and that others may take once it stops."""
+
+import contextlib
+import errno
+import json
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from recordcache.storage.base import Locked
+
+if TYPE_CHECKING:
+    from recordcache.storage.objects import ObjectStorage
+
+RENEW_SECONDS, EXPIRY_SECONDS = 5.0, 30.0
+
+
+def _machine() -> str:
+    """Within one of these, a process id means the same process. A host name alone may be shared by containers."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            return f"{boot.read().strip()} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return socket.gethostname()
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return error.errno != errno.ESRCH
+    return True
+
+
+def _holder(store: "ObjectStorage", url: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(store.read(url)))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _abandoned_version(store: "ObjectStorage", url: str) -> str:
+    """The version that we may replace, or "" if there is no lock. Watches another machine's lock, as clocks differ."""
+    seen, holder = store.stat(url), _holder(store, url)
+    if seen is None or not holder:
+        return seen.version if seen else ""
+    if holder["machine"] == _machine():
+        if _is_running(holder["pid"]):
+            raise Locked(holder["owner"])
+        return seen.version
+    deadline = time.monotonic() + EXPIRY_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(RENEW_SECONDS / 5)
+        if (now := store.stat(url)) is None:
+            return ""
+        if now.version != seen.version:
+            raise Locked(holder["owner"])
+    return seen.version
+
+
+@contextlib.contextmanager
+def held(store: "ObjectStorage", url: str, owner: str) -> Iterator[None]:
+    identity = {"owner": owner, "machine": _machine(), "pid": os.getpid(), "token": secrets.token_hex(8)}
+
+    def claim(replacing: str) -> None:
+        try:
+            store.put(url, json.dumps({**identity, "renewal": secrets.token_hex(8)}).encode(), replacing)
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            # If only the answer was lost, then the retry has met our own write.
+            if (holder := _holder(store, url)).get("token") != identity["token"]:
+                raise Locked(holder.get("owner", "another process")) from None
+
+    def is_ours() -> bool:
+        return _holder(store, url).get("token") == identity["token"]
+
+    def renew() -> None:
+        while not released.wait(RENEW_SECONDS):
+            with contextlib.suppress(OSError, Locked):
+                if (now := store.stat(url)) and is_ours():
+                    claim(now.version)
+
+    claim(_abandoned_version(store, url))
+    released, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        released.set()
+        renewer.join()
+        with contextlib.suppress(OSError):
+            if is_ours():
+                store.remove(url)
