@@ -76,14 +76,14 @@ class ObjectStorage(Storage):
     @abc.abstractmethod
     def _upload(self, url: str) -> Upload: ...
 
-    def request(self, url: str, call: Callable[..., R], *args: Any, attempts: int = _ATTEMPTS, **settings: Any) -> R:
+    def request(self, url: str, call: Callable[..., R], *args: Any, attempts: int | None = None, **settings: Any) -> R:
         attempt = 1
         while True:
             try:
                 return call(*args, **settings)
             except Exception as error:
                 status = self._status(error)
-                if status not in _PASSING or attempt == attempts:
+                if status not in _PASSING or attempt == (attempts or _ATTEMPTS):
                     code = _ERRNOS.get(status or 0, errno.EIO)
                     raise OSError(code, _QUERY.sub("", str(error)) or os.strerror(code), url) from None
             time.sleep(0.1 * 2**attempt)

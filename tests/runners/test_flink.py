@@ -1,0 +1,66 @@
+import concurrent.futures
+
+import pytest
+
+from recordcache.pipelines import build_cache
+from tests.runners.flink_cluster import Cluster
+from tests.runners.servers import require_isolation, tool, wait_until
+from tests.runners.transfer import download
+from tests.support import audio_rows, build, contents, options, rows, run, write_parquet, write_tsv
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    require_isolation()
+    with Cluster(tool("flink"), tmp_path_factory.mktemp("flink")) as started:
+        started.start()
+        yield started
+
+
+@pytest.fixture
+def sources(tmp_path):
+    made = [
+        write_tsv(tmp_path / "a.tsv", rows(20_000)),
+        write_parquet(tmp_path / "b.parquet", audio_rows(100), row_group_size=20),
+    ]
+    build(made, tmp_path / "local")
+    return made
+
+
+def on_flink(cluster, sources, cache, on_progress=None, **settings):
+    chosen = options(sources, cache, runner_config="flink", beam_args=cluster.beam_args, **settings)
+    return build_cache(chosen, on_progress=on_progress)
+
+
+def test_a_build_into_s3_equals_the_local_one_and_reports_its_metrics(cluster, sources, s3, tmp_path):
+    progress = []
+    summary = on_flink(cluster, sources, "s3://bucket/flink", progress.append, unit_bytes=100_000)
+    assert contents(download("s3://bucket/flink", tmp_path / "copy")) == contents(tmp_path / "local")
+    train = summary.splits["train"]
+    assert summary.metrics["shards"] > 10
+    assert summary.metrics["scanned"] == train.counters["scanned"] == progress[-1].rows
+    assert summary.metrics["skipped_audio_too_long"] == train.counters["skipped_audio_too_long"]
+    assert summary.metrics["published_train"] == train.records
+
+
+def test_a_task_manager_may_be_killed_midway(cluster, sources, tmp_path):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        job = pool.submit(on_flink, cluster, sources, tmp_path / "cache", unit_bytes=3000)
+        wait_until(lambda: job.done() or len(list(tmp_path.glob("cache/.recordcache/work/shards/*"))) > 40, 300)
+        cluster.task_managers[0].kill()
+        assert not list(tmp_path.glob("cache/.recordcache/staged-*"))
+        cluster.add_task_manager()  # as a cluster's supervisor would
+        summary = job.result()
+    assert cluster.rest(f"jobs/{cluster.latest_job()['jid']}/exceptions")["exceptionHistory"]["entries"]
+    assert summary.reused_units > 0
+    assert contents(tmp_path / "cache") == contents(tmp_path / "local")
+
+
+def test_a_bad_row_is_one_message(cluster, tmp_path):
+    manifest = write_tsv(tmp_path / "m.tsv", rows(50))
+    manifest.write_bytes(manifest.read_bytes() + b"broken\n")
+    args = [f"--dataset-source={manifest}", f"--record-cache-dir={tmp_path}/cache", "--runner-config=flink"]
+    result = run("build", *args, *cluster.beam_args)
+    assert result.returncode == 1
+    (message,) = result.stderr.splitlines()
+    assert f"{manifest}, line 52" in message
