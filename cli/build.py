@@ -62,5 +62,8 @@ def _say_counts(summary: "BuildSummary") -> None:
 def _say_usage(options: BuildOptions) -> None:
     say("\nRead it from Python:")
     say(f"  recordcache.open_split({options.cache_dir!r}, 'train')[0]")
+    if options.compressed:
+        say("The trainer needs a plain cache; build one without --compression for it.")
+        return
     say("Train on it by adding to the trainer's flags:")
     say(f"  --record-cache --record-cache-dir {shlex.quote(options.cache_dir)} --tokenizer {options.tokenizer}")

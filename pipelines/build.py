@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 from recordcache import publishing, storage
@@ -12,12 +11,11 @@ from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.errors import CacheError, InputError
 from recordcache.manifests.sources import Listing, changed_during_build, list_manifests
 from recordcache.options import BuildOptions
-from recordcache.pipelines.launch import launch, supervising
+from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
 from recordcache.pipelines.preflight import checked_runner
 from recordcache.pipelines.runners import Runner
 from recordcache.units import Run
 from recordcache.work import last_build, outcome, receipts, reuse, runs
-from recordcache.work.runs import Progress
 
 # Units in the first wave under a sample limit. A job on a cluster takes minutes to start, so it does more.
 _FIRST_WAVE, _FIRST_WAVE_ON_CLUSTER = 2, 64
@@ -28,7 +26,7 @@ def build_cache(
     *,
     steps: Any = None,
     version: str | None = None,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: OnProgress = None,
 ) -> BuildSummary:
     """Does what `recordcache build` does. Raises a `RecordCacheError` or `OSError` if that fails.
 
@@ -69,22 +67,12 @@ def _stage(
     listing: Listing,
     runner: Runner,
     run: Run,
-    on_progress: Callable[[Progress], None] | None,
+    on_progress: OnProgress,
 ) -> BuildSummary:
     """Beam batch has no early exit, so sample limits are met by running over ever more of the input."""
     from recordcache.transforms import BuildRecordCache
 
-    total_size = sum(manifest.size for manifest in listing.manifests)
-    shown = 0
-
-    def poll() -> None:
-        nonlocal shown
-        if on_progress and options.progress_interval:
-            progress = runs.read_progress(run, total_size)
-            if progress.rows - shown >= options.progress_interval:
-                shown = progress.rows
-                on_progress(progress)
-
+    poll = progress_poll(run, options, sum(manifest.size for manifest in listing.manifests), on_progress)
     outcome.write_manifests(run, listing.manifests)
     reach = dict.fromkeys(options.sample_limits, _FIRST_WAVE if runner.is_local else _FIRST_WAVE_ON_CLUSTER)
     reused_units = None

@@ -11,11 +11,14 @@ from typing import Any
 
 from recordcache import errors, publishing, storage
 from recordcache.errors import RecordCacheError, UsageError
+from recordcache.options import RunOptions
 from recordcache.pipelines.runners import Runner
 from recordcache.pipelines.shipping import shipping_flags
 from recordcache.quiet import beam_import_silenced
 from recordcache.units import Run
 from recordcache.work import runs
+
+OnProgress = Callable[[runs.Progress], None] | None
 
 _POLL_SECONDS = 0.2
 _BEAM_STEP = re.compile(r" \[while running '.*'\]$")
@@ -40,6 +43,20 @@ def _clear(folder: str, run: Run) -> None:
         storage.at(leftover).remove_tree(leftover)
 
 
+def progress_poll(run: Run, options: RunOptions, total_size: int, on_progress: OnProgress) -> Callable[[], None]:
+    shown = 0
+
+    def poll() -> None:
+        nonlocal shown
+        if on_progress and options.progress_interval:
+            progress = runs.read_progress(run, total_size)
+            if progress.rows - shown >= options.progress_interval:
+                shown = progress.rows
+                on_progress(progress)
+
+    return poll
+
+
 @contextlib.contextmanager
 def pipeline_of(transform: Any, runner: Runner) -> Iterator[Any]:
     """The pipeline can be run until the block ends."""
@@ -57,64 +74,55 @@ def pipeline_of(transform: Any, runner: Runner) -> Iterator[Any]:
         yield pipeline
 
 
-class _Job(threading.Thread):
-    """A pipeline in a thread of its own, because the local runner blocks until it ends."""
-
-    def __init__(self, pipeline: Any) -> None:
-        super().__init__(name="recordcache-pipeline", daemon=True)
-        self._pipeline = pipeline
-        self.ended = threading.Event()
-        self.result: Any = None
-        self.failure: BaseException | None = None
-
-    def run(self) -> None:
-        try:
-            self.result = self._pipeline.run()
-            self.result.wait_until_finish()
-        except BaseException as error:
-            self.failure = error
-        finally:
-            self.ended.set()
-
-    def cancel(self) -> None:
-        with contextlib.suppress(Exception):  # Its workers also stop by themselves.
-            self.result.cancel()
-        self.ended.wait(3)
-
-    def counters(self) -> dict[str, int]:
-        totals: collections.Counter[str] = collections.Counter()
-        for each in self.result.metrics().query()["counters"]:
-            if each.key.metric.namespace == "recordcache":
-                totals[each.key.metric.name] += each.result or 0
-        return dict(totals)
-
-
 def launch(transform: Any, runner: Runner, run: Run, poll: Callable[[], None]) -> dict[str, int]:
-    """Calls `poll` now and then until the pipeline has ended, and returns its Beam counters."""
-    with pipeline_of(transform, runner) as pipeline, _expected_logs_hidden():
-        job = _Job(pipeline)
-        job.start()
+    """Runs the pipeline to its end, and returns its Beam counters. Another thread calls `poll` meanwhile."""
+    result = None
+    with pipeline_of(transform, runner) as pipeline, _expected_logs_hidden(), _polling(poll):
         try:
-            pause = _POLL_SECONDS
-            while not job.ended.wait(pause):
-                began = time.monotonic()
-                with contextlib.suppress(OSError):  # Progress is not worth a job.
-                    poll()
-                pause = max(_POLL_SECONDS, 20 * (time.monotonic() - began))
-        except BaseException:
+            result = pipeline.run()
+            result.wait_until_finish()
+        except BaseException as error:
             runs.stop(run)
-            job.cancel()
+            if (plain := _plain(error, runner)) is not error:
+                raise plain from None
+            if result is not None and not isinstance(error, Exception):
+                with contextlib.suppress(Exception):  # Its workers also stop by themselves.
+                    result.cancel()
             raise
-        if job.failure:
-            runs.stop(run)
-            raise _plain(job.failure, runner)
     poll()
-    return job.counters()
+    totals: collections.Counter[str] = collections.Counter()
+    for each in result.metrics().query()["counters"]:
+        if each.key.metric.namespace == "recordcache":
+            totals[each.key.metric.name] += each.result or 0
+    return dict(totals)
+
+
+@contextlib.contextmanager
+def _polling(poll: Callable[[], None]) -> Iterator[None]:
+    ended = threading.Event()
+
+    def keep_polling() -> None:
+        pause = _POLL_SECONDS
+        while not ended.wait(pause):
+            began = time.monotonic()
+            with contextlib.suppress(OSError):  # Progress is not worth a job.
+                poll()
+            pause = max(_POLL_SECONDS, 20 * (time.monotonic() - began))
+
+    poller = threading.Thread(target=keep_polling, name="recordcache-progress", daemon=True)
+    poller.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        poller.join()
 
 
 def _plain(error: BaseException, runner: Runner) -> BaseException:
     """A worker's error as it was raised, without what Beam has wrapped around it."""
     cause: BaseException | None = error
+    if not isinstance(error, Exception):
+        return error
     while cause is not None:
         if isinstance(cause, RecordCacheError):
             return type(cause)(_BEAM_STEP.sub("", str(cause)))
@@ -129,12 +137,11 @@ def _plain(error: BaseException, runner: Runner) -> BaseException:
     if kind.startswith("recordcache.errors."):
         own: BaseException = getattr(errors, kind.rpartition(".")[2])(message)
         return own
-    failure = RecordCacheError(
+    logging.getLogger(__name__).info("The job failed", exc_info=error)
+    return RecordCacheError(
         f"the {runner.name} job failed: {kind and kind + ': '}{message}. Run it again to go on from the finished units;"
         " RECORDCACHE_LOG=info shows Beam's log"
     )
-    failure.__cause__ = error
-    return failure
 
 
 @contextlib.contextmanager

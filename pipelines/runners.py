@@ -1,7 +1,6 @@
 """Chooses a Beam runner and its options, from a runner configuration and flags."""
 
 import difflib
-import os
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -44,11 +43,9 @@ def choose_runner(options: RunOptions) -> Runner:
     if name not in _LOCAL_NAMES:
         return Runner(name, (*_as_flags(unchecked), *given), settings)
     threads = [f"--direct_num_workers={options.threads}"] if options.threads else []
-    return Runner("direct", (f"--direct_num_workers={_cores()}", *given, *threads, "--runner=FnApiRunner"), settings)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Runner(
+        "direct", (f"--direct_num_workers={options.workers}", *given, *threads, "--runner=FnApiRunner"), settings
+    )
 
 
 def _read_config(name: str) -> dict[str, Any]:

@@ -4,7 +4,9 @@ import io
 from dataclasses import dataclass
 from typing import BinaryIO
 
+import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
 from recordcache import storage
 from recordcache.extras import require
@@ -38,6 +40,40 @@ def probe_file(path: str) -> AudioInfo | None:
 
 def probe_bytes(content: bytes, name: str) -> AudioInfo | None:
     return _probe(io.BytesIO(content), name, is_local=False)
+
+
+def suffix_of(content: bytes, path: str | None = None) -> str:
+    """By the content where that tells, as names are often missing or wrong."""
+    head = _head(io.BytesIO(content))
+    known = {b"RIFF": ".wav", b"RF64": ".wav", b"fLaC": ".flac", b"OggS": ".opus" if b"OpusHead" in head else ".ogg"}
+    by_container = {"mp4": ".m4a", "matroska": ".webm", "aac": ".aac"}.get(_container_for_av(head) or "")
+    named = next((suffix for suffix in SUFFIXES if (path or "").lower().endswith(suffix)), ".wav")
+    return known.get(head[:4]) or by_container or (".mp3" if head[:1] == b"\xff" and head[1:2] >= b"\xe0" else named)
+
+
+def decode(content: bytes, name: str) -> tuple[NDArray[np.float32], int] | None:
+    """The samples, shaped (frames, channels), and their rate. None if it is not audio."""
+    stream = io.BytesIO(content)
+    container = _container_for_av(_head(stream))
+    stream.seek(0)
+    if container:
+        return _decode_with_av(stream, name, container)
+    try:
+        samples, rate = soundfile.read(stream, dtype="float32", always_2d=True)
+    except soundfile.SoundFileError:
+        return None
+    return samples, rate
+
+
+def _decode_with_av(stream: BinaryIO, name: str, container: str) -> tuple[NDArray[np.float32], int] | None:
+    av = require("av", "av", f"reading the {container} audio {name}")
+    try:
+        with av.open(stream, format=container, metadata_errors="ignore") as opened:
+            track, planar = opened.streams.audio[0], av.AudioResampler("fltp")
+            blocks = [each.to_ndarray() for frame in opened.decode(track) for each in planar.resample(frame)]
+            return (np.concatenate(blocks, axis=1).T, track.rate) if blocks else None
+    except (av.FFmpegError, IndexError):
+        return None
 
 
 def _probe(stream: BinaryIO, name: str, *, is_local: bool) -> AudioInfo | None:

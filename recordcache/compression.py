@@ -1,5 +1,7 @@
 """zstd and gzip. Everything written has checksums, and a stream that is cut short or damaged is an error."""
 
+import contextlib
+import functools
 import gzip
 import io
 import struct
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 import zstandard
 from zlib_ng import gzip_ng, zlib_ng
 
-from recordcache.errors import InputError
+from recordcache.errors import InputError, UsageError
 from recordcache.storage import Bytes, Sink
 
 if TYPE_CHECKING:
@@ -25,12 +27,32 @@ _CHUNK_BYTES = 1 << 18
 _DAMAGE = (zstandard.ZstdError, gzip.BadGzipFile, cast(type[Exception], zlib_ng.error))
 
 
-def compress(data: Bytes, level: int) -> bytes:
-    """One zstd frame."""
+def check_level(level: int) -> None:
+    if level > zstandard.MAX_COMPRESSION_LEVEL:
+        raise UsageError(f"zstd's compression level goes up to {zstandard.MAX_COMPRESSION_LEVEL}, not {level}")
+
+
+def compressor(level: int, size: int = 0, threads: int = 0) -> zstandard.ZstdCompressor:
+    """`size` is the expected size of a frame's content, if that is known."""
     # At the levels made for speed, a hash table that fits the first-level cache saves another quarter.
     hasty = {"hash_log": 12, "min_match": 7} if level < 0 else {}
-    parameters = zstandard.ZstdCompressionParameters.from_level(level, source_size=len(data), write_checksum=1, **hasty)
-    return zstandard.ZstdCompressor(compression_params=parameters).compress(data)
+    settings = zstandard.ZstdCompressionParameters.from_level(
+        level, source_size=size, write_checksum=1, threads=threads, **hasty
+    )
+    return zstandard.ZstdCompressor(compression_params=settings)
+
+
+def compress(data: Bytes, level: int) -> bytes:
+    """One zstd frame."""
+    return compressor(level, len(data)).compress(data)
+
+
+@contextlib.contextmanager
+def compressing(sink: Sink, level: int, threads: int) -> Iterator[Sink]:
+    """Writes one frame of any length, compressed by `threads` threads. Their number does not change the bytes."""
+    writer = compressor(level, threads=threads).stream_writer(cast(BinaryIO, sink), closefd=False)
+    yield writer
+    writer.flush(zstandard.FLUSH_FRAME)
 
 
 def decompress_frame(frame: Bytes) -> bytes:
@@ -150,10 +172,12 @@ class _ChunkStream(io.RawIOBase):
         return count
 
 
-def as_stream(chunks: Iterator[bytes]) -> BinaryIO:
-    return io.BufferedReader(_ChunkStream(chunks), _CHUNK_BYTES)
+def plain_chunks(stream: BinaryIO, name: str) -> Iterator[bytes]:
+    """The content of `stream`, whether it is compressed or not."""
+    if is_compressed(stream, name):
+        return decompress(stream, name)
+    return iter(functools.partial(stream.read, _CHUNK_BYTES), b"")
 
 
 def plain_stream(stream: BinaryIO, name: str) -> BinaryIO:
-    """`stream` itself, or its content if it is compressed."""
-    return as_stream(decompress(stream, name)) if is_compressed(stream, name) else stream
+    return io.BufferedReader(_ChunkStream(plain_chunks(stream, name)), _CHUNK_BYTES)

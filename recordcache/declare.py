@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from recordcache.errors import UsageError
+from recordcache.storage import absolute
 
 StrPath = str | os.PathLike[str]
 
@@ -63,8 +64,7 @@ class Option:
             raise UsageError(f"{self.flag} must be {allowed}, not {plain}")
         if self.is_path and not plain:
             raise UsageError(f"{self.flag} is empty; give it a path")
-        # Workers have other working folders. `abspath` would fold `link/..` without following the link.
-        return os.path.join(os.getcwd(), plain) if self.is_path and "://" not in plain else plain
+        return absolute(plain) if self.is_path else plain
 
 
 def option(group: str, help: str | None, default: Any = dataclasses.MISSING, **details: Any) -> Any:

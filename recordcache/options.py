@@ -1,6 +1,7 @@
 """The options of a build."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +42,12 @@ class RunOptions(Options):
     )
     beam_args: Sequence[str] = option(_RUNNING, None, (), affects=Affects.NOTHING)
 
+    @property
+    def workers(self) -> int:
+        return self.threads or (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions(RunOptions):
@@ -79,6 +86,9 @@ class BuildOptions(RunOptions):
         (),
         flag="--audio-path-prefix",
         metavar="OLD=NEW",
+    )
+    compression: str = option(
+        _CACHE, "`zstd` writes seekable S.jsonl.zst, which the trainer cannot read", "none", choices=("none", "zstd")
     )
     rejects: bool = option(_CACHE, "do not write rejects.jsonl.zst, the list of dropped rows", True)
 
@@ -149,7 +159,11 @@ class BuildOptions(RunOptions):
 
     @property
     def cache_dir(self) -> str:
-        return str(self.record_cache_dir).rstrip("/") or "/"
+        return str(self.record_cache_dir)
+
+    @property
+    def compressed(self) -> bool:
+        return self.compression == "zstd"
 
     @property
     def splits(self) -> tuple[str, ...]:

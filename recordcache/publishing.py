@@ -6,9 +6,10 @@ folder's lock next completes the journal.
 
 import contextlib
 import os
+import re
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from recordcache import storage
@@ -46,6 +47,27 @@ def locked(folder: str, activity: str) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def writing(folder: str, activity: str) -> Iterator[None]:
+    """For outputs that keep no work between runs: locks, completes an interrupted publish, and leaves no trace."""
+    with locked(folder, activity):
+        complete(folder)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                for leftover in abandoned_staging(folder):
+                    storage.at(folder).remove_tree(leftover)
+
+
+def publish_set(
+    folder: str, run_id: str, names: Sequence[str], earlier: re.Pattern[str], indexes: Sequence[str] = ()
+) -> None:
+    """Replaces all files that match `earlier`. The first file, or else the last index, goes first and comes last."""
+    old = sorted(entry.name for entry in storage.at(folder).list(folder) if earlier.fullmatch(entry.name))
+    publish(folder, run_id, withdraw=[*reversed(indexes), *old], place=[*reversed(names), *indexes], markers=1)
+
+
 def publish(folder: str, run_id: str, *, withdraw: Sequence[str], place: Sequence[str], markers: int = 0) -> None:
     """Removes the names `withdraw`, in order, then moves the run's staged files `place` in, in order.
 
@@ -55,7 +77,8 @@ def publish(folder: str, run_id: str, *, withdraw: Sequence[str], place: Sequenc
     stamps = {name: _stamp(f"{staged}/{name}") for name in place}
     if None in stamps.values():
         raise CacheError(f"another build took over {folder} and removed this one's files; run one build at a time")
-    files.sync(staged)
+    for parent in _parents(staged, place):
+        files.sync(parent)
     journal = {"run": run_id, "withdraw": list(withdraw), "place": stamps, "markers": markers}
     files.write(_journal_path(folder), seal(journal))
     files.sync(f"{folder}/{OWN_FOLDER}")
@@ -83,6 +106,10 @@ def complete(folder: str) -> bool:
     return False
 
 
+def _parents(folder: str, names: Iterable[str]) -> list[str]:
+    return sorted({folder, *(os.path.dirname(f"{folder}/{name}") for name in names)})
+
+
 def _stamp(path: str) -> list[int] | None:
     info = storage.at(path).stat(path)
     return None if info is None else [info.size, info.modified_ns]
@@ -100,9 +127,11 @@ def _carry_out(folder: str, journal: dict[str, Any]) -> None:
         files.sync(folder)
         for name in waiting:
             if name in markers:
-                files.sync(folder)
+                for parent in _parents(folder, placed):
+                    files.sync(parent)
             files.move(f"{staged}/{name}", f"{folder}/{name}")
-    for parent in dict.fromkeys(os.path.dirname(f"{folder}/{name}") for name in waiting):
+            placed.add(name)
+    for parent in _parents(folder, waiting):
         files.sync(parent)
     files.remove(_journal_path(folder))
     files.remove_tree(staged)

@@ -1,13 +1,17 @@
 """Small corpora, and ways to build and compare caches."""
 
 import hashlib
+import io
 import json
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import soundfile
 
 from recordcache import BuildOptions
 from recordcache.manifests.planning import place_units, plan_manifest
@@ -115,3 +119,25 @@ def trainer_accepts(cache):
         if not all(path.exists() and path.stat().st_size for path in needed) or len(lengths) != 1:
             return False
     return True
+
+
+def tar_bytes(members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def sound(seconds, kind="FLAC", rate=8000, seed=0):
+    buffer = io.BytesIO()
+    soundfile.write(buffer, np.random.default_rng(seed).uniform(-0.5, 0.5, round(seconds * rate)), rate, format=kind)
+    return buffer.getvalue()
+
+
+def mixed_corpus(folder):
+    """Sources of real audio: the example's files, and embedded FLAC."""
+    embedded = [{**row, "duration": 0.25, "audio": sound(0.25, seed=n)} for n, row in enumerate(audio_rows(12))]
+    return [ROOT / "examples/corpus", write_parquet(folder / "embedded.parquet", embedded)]

@@ -56,7 +56,7 @@ def test_reading_and_an_unchanged_build_never_import_beam(tmp_path):
         ["build", f"--dataset-source={manifest}", f"--record-cache-dir={cache}"],
     ]
     loaded = modules_after(
-        f"import recordcache, recordcache.cli; recordcache.open_split({cache!r})[0];"
+        f"import recordcache.archive, recordcache.cli, recordcache.stores; recordcache.open_split({cache!r})[0];"
         f" assert not any(map(recordcache.cli.main, {commands!r}))"
     )
     assert "recordcache.cache.reader" in loaded

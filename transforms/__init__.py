@@ -3,6 +3,7 @@
 from recordcache.quiet import beam_import_silenced
 
 with beam_import_silenced():
+    from recordcache.transforms.archives import ReadJsonlZst, WriteJsonlZst
     from recordcache.transforms.build import BuildRecordCache
     from recordcache.transforms.combine import CombineShards
     from recordcache.transforms.read import ReadManifests
@@ -15,6 +16,8 @@ __all__ = [
     "CombineShards",
     "FilterRecords",
     "KeepRows",
+    "ReadJsonlZst",
     "ReadManifests",
+    "WriteJsonlZst",
     "WriteShards",
 ]

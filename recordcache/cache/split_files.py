@@ -9,6 +9,7 @@ from recordcache.cache.summary import BuildSummary, read_summary_bytes
 from recordcache.checksums import fingerprint
 from recordcache.errors import CacheError
 from recordcache.offsets import IntegerFile, ReadsRanges
+from recordcache.seekable import SeekableReader
 
 _ATTEMPTS = 20
 _PAUSE_SECONDS = 0.05
@@ -29,7 +30,7 @@ class _Absent(CacheError):
 
 def find_records(cache_dir: str, split: str) -> tuple[str, str] | None:
     """The name and version of the split's records."""
-    for compressed in (False, True):
+    for compressed in (True, False):  # A plain one beside it would be the trainer's own.
         name = layout.records_name(split, compressed)
         if info := storage.at(cache_dir).stat(f"{cache_dir}/{name}"):
             return name, info.version
@@ -77,6 +78,9 @@ def _open(cache_dir: str, split: str) -> SplitFiles:
     # The trainer may have written its own cache over ours, and left our summary behind.
     ours = written is not None and written.size == file.info.size
     build = fingerprint(summary_bytes) if ours else fingerprint(file.info.size, file.info.modified_ns)
+    if name == layout.records_name(split, compressed=True):
+        content = SeekableReader(file, path)
+        return SplitFiles(path, content, content.size, sidecars, build)
     return SplitFiles(path, file, file.info.size, sidecars, build)
 
 

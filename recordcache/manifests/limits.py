@@ -5,6 +5,7 @@ from typing import BinaryIO
 from recordcache.errors import InputError
 
 MAX_LINE_BYTES = 16 << 20
+MAX_AUDIO_BYTES = 512 << 20  # over four hours of 16 kHz WAV
 
 _LFS_POINTER = b"version https://git-lfs."
 

@@ -1,7 +1,6 @@
 """Text manifests as blocks of whole lines in UTF-8, whatever their encoding, line ends and compression."""
 
 import codecs
-import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from recordcache import compression, storage, utf8
 from recordcache.errors import InputError
+from recordcache.line_blocks import LineTooLong, whole_lines
 from recordcache.manifests.limits import MAX_LINE_BYTES, refuse_pointer
 from recordcache.units import Manifest, Span, Unit
 
@@ -44,10 +44,6 @@ class Block:
     data: bytes  # whole lines; the last ends in a newline too
     size: int  # its share of the stored bytes
     last: bool
-
-
-class _LineTooLong(Exception):
-    pass
 
 
 def sniff(manifest: Manifest) -> tuple[Encoding, bytes]:
@@ -90,8 +86,7 @@ def spans(manifest: Manifest, encoding: Encoding, first_row_at: int, unit_bytes:
 
 
 def _decoded_chunks(stream: BinaryIO, path: str, encoding: Encoding) -> Iterator[bytes]:
-    plain = iter(functools.partial(stream.read, _HEAD_BYTES), b"")
-    chunks = compression.decompress(stream, path) if encoding.compressed else plain
+    chunks = compression.plain_chunks(stream, path)
     if encoding.utf16:
         chunks = _from_utf16(chunks, path)
     return _with_line_feeds(chunks) if encoding.carriage_returns else chunks
@@ -147,40 +142,6 @@ def _range_chunks(stream: BinaryIO, start: int, stop: int, size: int) -> Iterato
         yield chunk
 
 
-def _whole_lines(chunks: Iterator[bytes], size: int) -> Iterator[tuple[bytes, bool]]:
-    pending: list[bytes | memoryview] = []
-    pending_bytes = open_line_bytes = 0
-    try:
-        for chunk in chunks:
-            if pending_bytes >= size and open_line_bytes < pending_bytes:
-                block, pending = _cut(pending, open_line_bytes)
-                pending_bytes = open_line_bytes
-                yield block, False
-            first_end = chunk.find(b"\n")
-            if open_line_bytes + (first_end if first_end >= 0 else len(chunk)) >= MAX_LINE_BYTES:
-                raise _LineTooLong
-            open_line_bytes = len(chunk) - 1 - chunk.rfind(b"\n") + (open_line_bytes if first_end < 0 else 0)
-            pending.append(chunk)
-            pending_bytes += len(chunk)
-    except (InputError, _LineTooLong):
-        yield _cut(pending, open_line_bytes)[0], False  # A sample limit may be met before the fault.
-        raise
-    yield b"".join([*pending, b"\n"] if open_line_bytes else pending), True
-
-
-def _cut(pieces: list[bytes | memoryview], tail_bytes: int) -> tuple[bytes, list[bytes | memoryview]]:
-    """The pieces joined but for their last `tail_bytes`, and those."""
-    tail: list[bytes | memoryview] = []
-    while tail_bytes:
-        piece = memoryview(pieces.pop())
-        kept = max(len(piece) - tail_bytes, 0)
-        tail.insert(0, bytes(piece[kept:]))
-        tail_bytes -= len(piece) - kept
-        if kept:
-            pieces.append(piece[:kept])
-    return b"".join(pieces), tail
-
-
 def blocks(unit: Unit, encoding: Encoding, size: int, starts_record: StartsRecord) -> Iterator[Block]:
     path = unit.manifest.path
     with storage.at(path).open(path) as stream:
@@ -191,17 +152,13 @@ def blocks(unit: Unit, encoding: Encoding, size: int, starts_record: StartsRecor
             position, chunks = 0, _decoded_chunks(stream, path, encoding)
         offset = position
         try:
-            for data, last in _whole_lines(chunks, size):
+            for data, last in whole_lines(chunks, size, MAX_LINE_BYTES):
                 offset += len(data)
                 reached = offset if encoding.splittable else stream.tell()
                 yield Block(data, reached - position, last)
                 position = reached
-        except _LineTooLong:
-            line = _count_lines(unit, encoding, offset) + 1
-            raise InputError(
-                f"{path}, line {line}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB;"
-                " check that the file is a manifest with one row on each line"
-            ) from None
+        except LineTooLong as error:
+            raise error.at(path, _count_lines(unit, encoding, offset) + 1) from None
 
 
 def _count_lines(unit: Unit, encoding: Encoding, stop: int) -> int:

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import posixpath
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from recordcache import storage
@@ -12,6 +11,7 @@ from recordcache.errors import InputError
 from recordcache.manifests.formats import FORMATS, format_of
 from recordcache.options import BuildOptions
 from recordcache.storage import Entry, FileInfo
+from recordcache.storage.walking import walk
 from recordcache.units import Manifest
 
 
@@ -101,7 +101,12 @@ def _find(source: str, options: BuildOptions, warnings: list[str]) -> list[_Foun
     own_folders = {
         storage.at(path).resolve(path) for path in map(str, filter(None, [options.cache_dir, options.work_dir]))
     }
-    for path, info in _walk(source, _children(source), own_folders, ()):
+
+    def choose(folder: str, entries: list[Entry]) -> list[Entry]:
+        is_cache = storage.at(folder).resolve(folder) in own_folders
+        return [entry for entry in entries if not (is_cache and layout.is_own_name(entry.name))]
+
+    for path, info in walk(source, choose):
         if kind := format_of(path):
             by_format[kind].append(_Found(path, kind, source, info))
     present = [found for found in by_format.values() if found]
@@ -113,30 +118,6 @@ def _find(source: str, options: BuildOptions, warnings: list[str]) -> list[_Foun
             f" also has {present[0][0].format}; name them as sources to read them"
         )
     return present[0]
-
-
-def _children(folder: str) -> list[Entry]:
-    entries = [entry for entry in storage.at(folder).list(folder) if not entry.name.startswith(".")]
-    return sorted(entries, key=lambda entry: entry.name.encode(errors="surrogateescape"))
-
-
-def _walk(
-    folder: str, entries: list[Entry], own_folders: set[str], ancestors: tuple[str, ...]
-) -> Iterator[tuple[str, FileInfo | None]]:
-    """The files below `folder`, sorted by path component, without hidden ones and the cache's own."""
-    files = storage.at(folder)
-    real = files.resolve(folder)
-    if real in ancestors:
-        return
-    if real in own_folders:
-        entries = [entry for entry in entries if not layout.is_own_name(entry.name)]
-    listings = iter(files.map(_children, [posixpath.join(folder, entry.name) for entry in entries if entry.is_folder]))
-    for entry in entries:
-        path = posixpath.join(folder, entry.name)
-        if entry.is_folder:
-            yield from _walk(path, next(listings), own_folders, (*ancestors, real))
-        else:
-            yield path, entry.info
 
 
 def _overlaps(manifests: list[Manifest]) -> list[str]:

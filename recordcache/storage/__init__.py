@@ -22,6 +22,12 @@ def is_remote(path: str) -> bool:
     return "://" in path and not path.startswith("/")
 
 
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A path that means the same in any working folder. `abspath` would fold `link/..` without following the link."""
+    text = os.fspath(path)
+    return (text if is_remote(text) or os.path.isabs(text) else os.path.join(os.getcwd(), text)).rstrip("/") or "/"
+
+
 def at(path: str) -> Storage:
     """The storage that holds `path`."""
     return object_store(path) if is_remote(path) else LOCAL

@@ -16,6 +16,7 @@ from recordcache.storage.base import Bytes, Entry, FileInfo, Locked, Sink, Stora
 
 TEMPORARY_SUFFIX = ".recordcache-tmp"
 _FILES_PER_SYNC = 64  # few enough for the common limit of 1,024 open files
+_LOCK_ATTEMPTS = 10
 _WRITEBACK_BYTES = 8 << 20
 
 
@@ -185,12 +186,7 @@ class LocalStorage(Storage):
 
     @contextlib.contextmanager
     def lock(self, path: str, owner: str) -> Iterator[None]:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise Locked(file.read().decode(errors="replace") or "another process") from None
+        with _acquired(path) as file:
             try:
                 with contextlib.suppress(OSError):  # On a full disk, `clean` still needs the lock.
                     file.truncate()
@@ -198,6 +194,30 @@ class LocalStorage(Storage):
                 yield
             finally:
                 with contextlib.suppress(OSError):
-                    file.truncate(0)
+                    os.unlink(path)
+                    _remove_empty_folders(os.path.dirname(path))
                 # Closing is not enough: a child forked meanwhile shares the descriptor.
                 fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _acquired(path: str) -> BinaryIO:
+    for _ in range(_LOCK_ATTEMPTS):
+        # The owner removes the file as it leaves, so the one that we lock may no longer be the one there.
+        with contextlib.ExitStack() as stack, contextlib.suppress(FileNotFoundError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            file = stack.enter_context(open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Locked(file.read().decode(errors="replace") or "another process") from None
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                stack.pop_all()
+                return file
+    raise Locked("other processes, in quick succession")
+
+
+def _remove_empty_folders(folder: str) -> None:
+    """Removes `folder` and its children, as far as they are empty."""
+    for path in [*(f"{folder}/{name}" for name in os.listdir(folder)), folder]:
+        with contextlib.suppress(OSError):
+            os.rmdir(path)

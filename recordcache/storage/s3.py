@@ -21,10 +21,13 @@ class S3Storage(ObjectStorage):
         super().__init__()
         boto3 = require("boto3", "aws", "an s3:// path")
         from botocore.config import Config
+        from botocore.handlers import add_expect_header
 
         # `request` retries, and unlike botocore also covers a connection that drops within a body.
         config = Config(max_pool_connections=2 * CONNECTIONS, connect_timeout=10, retries={"total_max_attempts": 1})
         self.client = boto3.session.Session().client("s3", config=config)
+        # Waiting for "100 Continue" costs a round trip, and botocore spins for ever if the connection drops within it.
+        self.client.meta.events.unregister("before-call.s3", add_expect_header)
 
     def _status(self, error: Exception) -> int | None:
         from botocore import exceptions

@@ -38,7 +38,7 @@ class Piece:
 def plan_pieces(ordering: Ordering, run: Run, sources: list[Source], options: BuildOptions) -> list[Piece]:
     """Writes the run's list of parts. Gives no pieces while a split needs more input."""
     # Object stores cannot write in place, and network filesystems may lose writes that share a page.
-    in_place = run.one_machine and not storage.is_remote(options.cache_dir)
+    in_place = run.one_machine and not storage.is_remote(options.cache_dir) and not options.compressed
     pieces = [Piece(run, subject, (0, None)) for subject in [AUDIO_STATES, *[layout.REJECTS] * options.rejects]]
     open_pieces = {split: Piece(run, split, (0, None), in_place=in_place) for split in options.splits}
     position = 0

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 from recordcache import storage
 from recordcache.checksums import read_sealed, seal
@@ -13,11 +14,14 @@ from recordcache.work.runs import run_path
 
 @dataclass(frozen=True)
 class Outcome:
-    """With neither a fault nor an unsatisfied split, the cache is staged."""
+    """With neither a fault nor an unsatisfied split, the output is staged."""
 
     fault: str | None = None
     unsatisfied: list[str] = field(default_factory=list)
     reused_units: int = 0
+    # What `reshard` and `export` staged.
+    files: list[dict[str, Any]] = field(default_factory=list)
+    indexes: list[str] = field(default_factory=list)
 
 
 def write_outcome(run: Run, outcome: Outcome) -> None:

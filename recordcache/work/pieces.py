@@ -14,6 +14,7 @@ from recordcache import compression, json_lines, offsets, publishing, storage, u
 from recordcache.cache import blobs, layout
 from recordcache.checksums import Checksum, ChecksumSink
 from recordcache.options import BuildOptions
+from recordcache.seekable import SeekableWriter
 from recordcache.work import receipts, runs
 from recordcache.work.combine import Piece
 from recordcache.work.last_build import AUDIO_STATES, audio_state_lines
@@ -40,7 +41,7 @@ def write_piece(piece: Piece, options: BuildOptions) -> dict[str, Checksum]:
 
 
 def _write_split(piece: Piece, split: str, staged: str, options: BuildOptions) -> dict[str, Checksum]:
-    records = layout.records_name(split)
+    records = layout.records_name(split, options.compressed)
     starts = {records: piece.first_byte}
     for sidecar in layout.SIDECAR_TYPES:
         starts[layout.sidecar_name(records, sidecar)] = piece.first_record * layout.item_size(sidecar)
@@ -50,18 +51,24 @@ def _write_split(piece: Piece, split: str, staged: str, options: BuildOptions) -
             path = f"{staged}/{name}"
             opened = storage.LOCAL.write_at(path, start) if piece.in_place else storage.at(path).create(path)
             sinks[name] = ChecksumSink(stack.enter_context(opened))
-        position = piece.first_byte
+        position, frames = piece.first_byte, SeekableWriter(sinks[records]) if options.compressed else None
         for part in _parts(piece):
             take = part.takes.get(split)
             if take is None or not take.written.records:
                 continue
-            _copy_records(part, split, sinks[records])
+            shard = part.receipt.read(receipts.records_kind(split))
+            if frames:
+                frames.add(shard, part.receipt.read(receipts.frames_kind(split)), take.written.size)
+            else:
+                sinks[records].write(memoryview(compression.decompress_frame(shard))[: take.written.size])
             table = part.receipt.table(receipts.sidecars_kind(split))[: take.written.records]
             for sidecar, values in _sidecars(table, position).items():
                 sinks[layout.sidecar_name(records, sidecar)].write(values.astype(layout.SIDECAR_TYPES[sidecar]).data)
             position += take.written.size
             if take.written.blobs and split in options.sample_limits:
                 _copy_kept_blobs(part, split, options)
+        if frames:
+            frames.finish()
     return {name: sink.checksum for name, sink in sinks.items()}
 
 
@@ -69,11 +76,6 @@ def _parts(piece: Piece) -> Iterator[Part]:
     for part in read_parts(parts_path(piece.run), *piece.parts):
         runs.check_alive(piece.run)
         yield part
-
-
-def _copy_records(part: Part, split: str, sink: ChecksumSink) -> None:
-    lines = compression.decompress_frame(part.receipt.read(receipts.records_kind(split)))
-    sink.write(memoryview(lines)[: part.takes[split].written.size])
 
 
 def _sidecars(table: pa.Table, first_byte: int) -> dict[str, NDArray[Any]]:

@@ -23,6 +23,10 @@ def records_kind(split: str) -> str:
     return f"{split}.jsonl.zst"
 
 
+def frames_kind(split: str) -> str:
+    return f"{split}.frames"
+
+
 def sidecars_kind(split: str) -> str:
     return f"{split}.sidecars.arrow"
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recordcache import compression, json_lines, storage, utf8
+from recordcache import compression, json_lines, seekable, storage, utf8
 from recordcache.batch import Batch, to_ipc
 from recordcache.cache import blobs, layout
 from recordcache.checksums import Checksum
@@ -37,7 +37,7 @@ def write_shard(batch: Batch, options: BuildOptions) -> Receipt:
             blob_columns = _store_blobs(batch.rows, chosen, is_blob, blob_home(folder, split, options))
             lines, measures = _records(batch.rows, chosen, blob_columns["blob"], split)
             sidecars = pa.table({**measures, **blob_columns})
-            contents[receipts.records_kind(split)] = compression.compress(lines, _SHARD_LEVEL)
+            contents |= _compressed(lines, split, options)
             contents[receipts.sidecars_kind(split)] = memoryview(to_ipc(sidecars))
             splits[split] = describe(sidecars)
     for kind, table in ((receipts.DROPPED, batch.dropped.sort_by("position")), (receipts.SEEN, batch.seen)):
@@ -61,6 +61,14 @@ def write_shard(batch: Batch, options: BuildOptions) -> Receipt:
     if not batch.fault:
         receipts.write_receipt(receipt)
     return receipt
+
+
+def _compressed(lines: pa.Array, split: str, options: BuildOptions) -> dict[str, Bytes]:
+    data, offsets = utf8.unpack(lines)
+    if not options.compressed:
+        return {receipts.records_kind(split): compression.compress(data.data, _SHARD_LEVEL)}
+    frames, sizes = seekable.compress_lines(data.data, offsets)
+    return {receipts.records_kind(split): frames, receipts.frames_kind(split): sizes}
 
 
 def blob_home(unit_folder: str, split: str, options: BuildOptions) -> str:
@@ -133,7 +141,7 @@ def _store_blobs(rows: pa.RecordBatch, chosen: Integers, is_blob: Mask, folder: 
 
 def _records(
     rows: pa.RecordBatch, chosen: Integers, blob_names: pa.Array, split: str
-) -> tuple[Bytes, dict[str, pa.Array]]:
+) -> tuple[pa.Array, dict[str, pa.Array]]:
     """The JSON Lines of the chosen rows, and the values that their sidecars are made from."""
     columns = [rows[name] for name in ("speaker_id", "transcript", "audio_path", "utterance_id")]
     speakers, transcripts, paths, ids = utf8.take_each(columns, chosen)
@@ -147,10 +155,9 @@ def _records(
             "utterance_id": ids,
         }
     )
-    data, offsets = utf8.unpack(lines)
-    return data.data, {
+    return lines, {
         "position": rows["position"].take(chosen).cast(pa.uint32()),
-        "line_bytes": pa.array(np.diff(offsets).astype(np.uint32)),
+        "line_bytes": pa.array(np.diff(utf8.unpack(lines)[1]).astype(np.uint32)),
         "num_samples": pa.array(sample_counts(rows["duration"].to_numpy()[chosen])),
         "remote": pa.array(is_url(paths) & ~utf8.is_valid(blob_names)),
         "transcript_lengths": pa.array(utf8.lengths(transcripts).astype(np.uint32)),

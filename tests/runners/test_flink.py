@@ -44,13 +44,16 @@ def test_a_build_into_s3_equals_the_local_one_and_reports_its_metrics(cluster, s
 
 
 def test_a_task_manager_may_be_killed_midway(cluster, sources, tmp_path):
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        job = pool.submit(on_flink, cluster, sources, tmp_path / "cache", unit_bytes=3000)
-        wait_until(lambda: job.done() or len(list(tmp_path.glob("cache/.recordcache/work/shards/*"))) > 40, 300)
+    def kill_midway():
+        wait_until(lambda: len(list(tmp_path.glob("cache/.recordcache/work/shards/*"))) > 40)
         cluster.task_managers[0].kill()
         assert not list(tmp_path.glob("cache/.recordcache/staged-*"))
         cluster.add_task_manager()  # as a cluster's supervisor would
-        summary = job.result()
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        killing = pool.submit(kill_midway)
+        summary = on_flink(cluster, sources, tmp_path / "cache", unit_bytes=3000)
+        killing.result()
     assert cluster.rest(f"jobs/{cluster.latest_job()['jid']}/exceptions")["exceptionHistory"]["entries"]
     assert summary.reused_units > 0
     assert contents(tmp_path / "cache") == contents(tmp_path / "local")

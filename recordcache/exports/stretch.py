@@ -1,0 +1,41 @@
+"""Some consecutive records of a split, on their way to another format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from recordcache import audio, storage
+from recordcache.cache.reader import Record, Split
+from recordcache.errors import InputError
+
+
+@dataclass(frozen=True)
+class Stretch:
+    records: Split
+    first: int  # the first record's place in its split
+    output_dir: str
+
+    def numbered(self) -> Iterator[tuple[int, Record]]:
+        return enumerate(self.records, self.first)
+
+    def audio_of(self, number: int, record: Record) -> bytes:
+        if record.audio_bytes is not None:
+            return record.audio_bytes
+        path = record.audio_path or ""
+        place = f"{self.records.cache_dir}, {self.records.name} record {number}: its audio {path}"
+        if storage.is_remote(path) and not path.startswith(("s3://", "gs://")):
+            raise InputError(f"{place} is a URL, and those are never fetched; download it and build again")
+        try:
+            return storage.at(path).read(path)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            raise InputError(f"{place} does not exist; restore it, or build with --require-readable-audio") from None
+
+    def seconds(self, number: int, record: Record) -> float | None:
+        if record.num_samples and record.sample_rate:
+            return record.num_samples / record.sample_rate
+        info = audio.probe_bytes(self.audio_of(number, record), record.utterance_id)  # The cache is too old to say.
+        return info.seconds if info else None
+
+    def facts(self, number: int, record: Record) -> dict[str, Any]:
+        """Under the names that a build reads, so that an export can be a source again."""
+        return {"id": record.utterance_id, "speaker_id": record.speaker_id, "duration": self.seconds(number, record)}

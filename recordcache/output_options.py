@@ -1,0 +1,43 @@
+"""The options of `reshard` and `export`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from recordcache.declare import StrPath, option
+from recordcache.errors import UsageError
+from recordcache.options import RunOptions
+
+_FILES = "files"
+_POSITIVE = (1, math.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions(RunOptions):
+    output_dir: StrPath = option(_FILES, "the folder to write into; an earlier run's files are replaced", is_path=True)
+
+    @property
+    def folder(self) -> str:
+        return str(self.output_dir)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReshardOptions(OutputOptions):
+    inputs: Sequence[StrPath] = option(
+        _FILES, "a file of lines, or a glob: zstd, gzip or plain", flag="--input", is_path=True
+    )
+    lines_per_shard: int = option(_FILES, "lines in each shard but the last", 10_000_000, bounds=_POSITIVE)
+    compression_level: int = option(_FILES, "zstd's level", 3, bounds=(-100, 22))
+    prefix: str = option(_FILES, "what the shards' names start with", "train", metavar="NAME")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.prefix or "/" in self.prefix:
+            raise UsageError(f"--prefix is the start of a file name, so it cannot be {self.prefix!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(OutputOptions):
+    cache: StrPath = option(_FILES, None, flag="CACHE", is_path=True)
+    to: str = option(_FILES, "the format to write", choices=("webdataset", "parquet", "nemo", "archive"))
+    records_per_shard: int = option(_FILES, "records in each tar or Parquet file but the last", 2000, bounds=_POSITIVE)

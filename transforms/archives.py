@@ -1,0 +1,108 @@
+"""The Beam twins of `recordcache.archive`."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
+
+from recordcache import compression, publishing, resharding, storage
+from recordcache.archive import Archive, Reader
+from recordcache.storage.walking import files_matching
+from recordcache.transforms.elements import TOGETHER, Keyed, Step, StorageFn, count
+from recordcache.work.runs import new_run_id
+
+
+class ReadJsonlZst(beam.PTransform):
+    """Reads the archives that match a path or glob, side by side. Gives what `Reader.read_jsonl` yields."""
+
+    def __init__(
+        self,
+        file_pattern: str | os.PathLike[str],
+        get_meta: bool = False,
+        autojoin_paragraphs: bool = True,
+        para_joiner: str = "\n\n",
+    ) -> None:
+        super().__init__()
+        self._pattern = storage.absolute(file_pattern)
+        self._settings = (get_meta, autojoin_paragraphs, para_joiner)
+        files_matching(self._pattern)
+
+    def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
+        return (
+            pipeline
+            | beam.Create([(TOGETHER, self._pattern)], reshuffle=False).with_output_types(Keyed)
+            | "List" >> Step(lambda patterns: enumerate(files_matching(next(iter(patterns)))))
+            | "Read" >> Step(_read, self._settings, gives=Any)
+        )
+
+
+def _read(paths: Iterable[str], settings: tuple[bool, bool, str]) -> Iterator[Any]:
+    for path in paths:
+        documents = 0
+        for document in Reader().read_jsonl(path, *settings):
+            documents += 1
+            yield document
+        count("documents_read", documents)
+
+
+class WriteJsonlZst(beam.PTransform):
+    """Writes texts, or `(text, meta)` tuples, as `PREFIX-00000-of-0000N.jsonl.zst`, and gives those paths.
+
+    The runner decides the number of shards and the order. Shards of an earlier run are replaced.
+    """
+
+    def __init__(self, output_dir: str | os.PathLike[str], prefix: str = "train", compression_level: int = 3) -> None:
+        super().__init__()
+        compression.check_level(compression_level)
+        self._folder, self._prefix, self._level = storage.absolute(output_dir), prefix, compression_level
+
+    def expand(self, documents: beam.PCollection) -> beam.PCollection:
+        run_id = new_run_id()
+        write = _WriteBundleFn(publishing.staging_folder(self._folder, run_id), self._level)
+        written = documents | "Write" >> beam.ParDo(write).with_output_types(Keyed)
+        # With this extra element, an empty input replaces the old shards too.
+        nothing = documents.pipeline | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
+        return (
+            (written, nothing)
+            | beam.Flatten()
+            | "Publish" >> Step(_publish, self._folder, self._prefix, run_id, gives=str)
+        )
+
+
+class _WriteBundleFn(StorageFn):
+    def __init__(self, staged: str, level: int) -> None:
+        super().__init__()
+        self._staged, self._level = staged, level
+
+    def start_bundle(self) -> None:
+        self._archive: Archive | None = None
+
+    def process(self, document: Any) -> None:
+        if self._archive is None:
+            self._archive = Archive(f"{self._staged}/{new_run_id()}", self._level)
+        self._archive.add_data(*(document if isinstance(document, tuple) else (document,)))
+        count("documents_written")
+
+    def finish_bundle(self) -> Iterator[Any]:
+        if self._archive is not None:
+            self._archive.commit()
+            yield GlobalWindows.windowed_value((TOGETHER, self._archive.file_path))
+
+
+def _publish(bundles: Iterable[str | None], folder: str, prefix: str, run_id: str) -> list[str]:
+    files, staged = storage.at(folder), publishing.staging_folder(folder, run_id)
+    paths = sorted(filter(None, bundles))
+    with publishing.locked(folder, "a Beam pipeline"):
+        publishing.complete(folder)
+        if not paths:
+            paths = [f"{staged}/empty"]
+            Archive(paths[0]).commit()
+        names = [resharding.shard_name(prefix, number, len(paths)) for number in range(len(paths))]
+        if files.is_folder(staged) or not files.exists(f"{folder}/{names[0]}"):  # Otherwise an earlier attempt did it.
+            for path, name in zip(paths, names, strict=True):
+                if files.exists(path):
+                    files.move(path, f"{staged}/{name}")
+            publishing.publish_set(folder, run_id, names, resharding.shard_pattern(prefix))
+    return [f"{folder}/{name}" for name in names]
