@@ -16,11 +16,20 @@ if TYPE_CHECKING:
 
 
 def add_parsers(commands: Commands) -> None:
-    add_options(add_command(commands, "build", "build a record cache from corpus manifests", _build), BuildOptions)
+    parser = add_command(commands, "build", "build a record cache from corpus manifests", _build)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show the files, columns and a sample's drop rates; write nothing"
+    )
+    add_options(parser, BuildOptions)
 
 
 def _build(args: argparse.Namespace) -> int:
     options, began = options_from(args, BuildOptions), time.monotonic()
+    if args.dry_run:
+        from recordcache.cli.preview import say_preview
+
+        say_preview(options)
+        return 0
     from recordcache.cli.progress import progress_display
     from recordcache.pipelines import build_cache
 

@@ -74,7 +74,9 @@ def _stage(
 
     poll = progress_poll(run, options, sum(manifest.size for manifest in listing.manifests), on_progress)
     outcome.write_manifests(run, listing.manifests)
-    reach = dict.fromkeys(options.sample_limits, _FIRST_WAVE if runner.is_local else _FIRST_WAVE_ON_CLUSTER)
+    # Which ids repeat must not depend on how far a wave has read.
+    limited = () if options.unique_ids else options.sample_limits
+    reach = dict.fromkeys(limited, _FIRST_WAVE if runner.is_local else _FIRST_WAVE_ON_CLUSTER)
     reused_units = None
     metrics: collections.Counter[str] = collections.Counter()
     while True:
@@ -97,5 +99,8 @@ def _stage(
 def _check_unchanged(listing: Listing, options: BuildOptions) -> None:
     now = {manifest.path: manifest for manifest in list_manifests(options).manifests}
     for manifest in listing.manifests:
-        if manifest.path not in now or now[manifest.path].version != manifest.version:
+        if manifest.path not in now or (now[manifest.path].version, now[manifest.path].joined) != (
+            manifest.version,
+            manifest.joined,
+        ):
             raise changed_during_build(manifest.path)

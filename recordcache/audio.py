@@ -1,8 +1,10 @@
 """What audio headers say. soundfile reads them, and PyAV those that it cannot, or gets wrong."""
 
+import contextlib
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -51,13 +53,19 @@ def suffix_of(content: bytes, path: str | None = None) -> str:
     return known.get(head[:4]) or by_container or (".mp3" if head[:1] == b"\xff" and head[1:2] >= b"\xe0" else named)
 
 
+def container_for_av(stream: BinaryIO) -> str | None:
+    """FFmpeg's name for the format, if soundfile cannot be trusted with it."""
+    container = _container_for_av(_head(stream))
+    stream.seek(0)
+    return container
+
+
 def decode(content: bytes, name: str) -> tuple[NDArray[np.float32], int] | None:
     """The samples, shaped (frames, channels), and their rate. None if it is not audio."""
     stream = io.BytesIO(content)
-    container = _container_for_av(_head(stream))
-    stream.seek(0)
-    if container:
-        return _decode_with_av(stream, name, container)
+    if container := container_for_av(stream):
+        blocks = list(decode_with_av(stream, name, container))
+        return (np.concatenate([samples for samples, _ in blocks]), blocks[0][1]) if blocks else None
     try:
         samples, rate = soundfile.read(stream, dtype="float32", always_2d=True)
     except soundfile.SoundFileError:
@@ -65,15 +73,21 @@ def decode(content: bytes, name: str) -> tuple[NDArray[np.float32], int] | None:
     return samples, rate
 
 
-def _decode_with_av(stream: BinaryIO, name: str, container: str) -> tuple[NDArray[np.float32], int] | None:
+@contextlib.contextmanager
+def _opened_by_av(av: Any, stream: BinaryIO, container: str) -> Iterator[Any]:
+    stream.seek(0)
+    # With its format given, FFmpeg cannot take the file for a playlist and follow it.
+    with av.open(stream, "r", format=container, metadata_errors="ignore") as opened:
+        yield opened
+
+
+def decode_with_av(stream: BinaryIO, name: str, container: str) -> Iterator[tuple[NDArray[np.float32], int]]:
+    """Blocks of samples with their rate, as far as they can be decoded."""
     av = require("av", "av", f"reading the {container} audio {name}")
-    try:
-        with av.open(stream, format=container, metadata_errors="ignore") as opened:
-            track, planar = opened.streams.audio[0], av.AudioResampler("fltp")
-            blocks = [each.to_ndarray() for frame in opened.decode(track) for each in planar.resample(frame)]
-            return (np.concatenate(blocks, axis=1).T, track.rate) if blocks else None
-    except (av.FFmpegError, IndexError):
-        return None
+    with contextlib.suppress(av.FFmpegError, IndexError), _opened_by_av(av, stream, container) as opened:
+        planar = av.AudioResampler("fltp")
+        for frame in opened.decode(opened.streams.audio[0]):
+            yield from ((each.to_ndarray().T, each.rate) for each in planar.resample(frame))
 
 
 def _probe(stream: BinaryIO, name: str, *, is_local: bool) -> AudioInfo | None:
@@ -124,10 +138,8 @@ def _container_for_av(head: bytes) -> str | None:
 
 def _count_packets(stream: BinaryIO, name: str, container: str) -> AudioInfo | None:
     av = require("av", "av", f"reading the {container} audio {name}")
-    stream.seek(0)
     try:
-        # With its format given, FFmpeg cannot take the file for a playlist and follow it.
-        with av.open(stream, format=container, metadata_errors="ignore") as opened:
+        with _opened_by_av(av, stream, container) as opened:
             audio = opened.streams.audio[0]
             # Packets before time 0 prime the decoder, and are not heard.
             ticks = sum(max(0, (each.duration or 0) + min(each.pts or 0, 0)) for each in opened.demux(audio))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recordcache import utf8
 from recordcache.errors import UsageError
@@ -25,6 +26,7 @@ ROWS = pa.schema(
         "duration": pa.float64(),
         "audio_path": TEXT,
         "audio_bytes": pa.large_binary(),
+        "offset": pa.float64(),  # set for a segment: the second at which it starts in its file
     }
 )
 _TYPES = {**dict(zip(ROWS.names, ROWS.types, strict=True)), "split": pa.dictionary(pa.int8(), TEXT)}
@@ -89,6 +91,7 @@ class Batch:
     lines: int = 0  # of the manifest, blank ones included
     size: int = 0  # its share of the manifest's bytes
     numbered: bool = False  # some ids are row numbers
+    probes: bool = False  # The manifest has no durations to go by.
     fault: str | None = None  # what stopped the reading after these rows
     reused: bool = False  # stands, empty, for a unit that an earlier run finished
 
@@ -98,6 +101,11 @@ class Batch:
         for name, values in columns.items():
             merged[name] = _conformed(values, _TYPES.get(name))
         return dataclasses.replace(self, rows=pa.RecordBatch.from_pydict(merged))
+
+    def in_split(self, split: str) -> Mask:
+        column = self.rows["split"]
+        mask: Mask = utf8.as_mask(pc.equal(column.dictionary, split))[column.indices.to_numpy()]
+        return mask
 
     def keep(self, mask: Any, reason: str) -> "Batch":
         """Keeps the rows where `mask` is true, and counts the others as `skipped_<reason>`."""
@@ -118,8 +126,8 @@ class Batch:
             **{name: self.rows[name].take(failed) for name in ("position", "row", "transcript", "audio_path")},
             "reason": pa.array(verdicts.reasons, TEXT).take(choices),
             "split": self.rows["split"].take(failed).cast(TEXT) if has_split else pa.nulls(len(failed), TEXT),
-            "value": _floats(verdicts.values[failed]),
-            "limit": _floats(np.array(verdicts.limits, np.float64)[choices]),
+            "value": utf8.floats(verdicts.values[failed]),
+            "limit": utf8.floats(np.array(verdicts.limits, np.float64)[choices]),
         }
         all_dropped = pa.concat_tables([self.dropped, pa.table(dropped, DROPPED)])
         kept = utf8.take_each(self.rows.columns, np.flatnonzero(verdicts.kept))
@@ -138,10 +146,6 @@ class Batch:
 def check_reason(reason: str) -> None:
     if not re.fullmatch("[a-z][a-z0-9_]*", reason) or reason == "split":
         raise UsageError(f"a reason is a lower-case name such as 'has_digits', other than 'split'; not {reason!r}")
-
-
-def _floats(values: Floats) -> pa.Array:
-    return pa.array(values, mask=np.isnan(values))
 
 
 def _conformed(values: Any, kind: pa.DataType | None) -> pa.Array:

@@ -55,7 +55,7 @@ class BuildOptions(RunOptions):
 
     dataset_sources: Sequence[StrPath] = option(
         _SOURCES,
-        "a manifest or a folder of them",
+        "a manifest, a folder of them, or a glob",
         flag="--dataset-source",
         is_path=True,
         affects=Affects.NOTHING,  # Fingerprints hold the manifests themselves.
@@ -70,6 +70,14 @@ class BuildOptions(RunOptions):
     )
     columns: Sequence[str] = option(
         _SOURCES, f"read FIELD ({', '.join(FIELDS)}) from column NAME", (), flag="--column", metavar="FIELD=NAME"
+    )
+    no_speaker: Sequence[str] = option(_SOURCES, "a speaker that stands for none, such as N/A", (), metavar="VALUE")
+    audio_root: StrPath | None = option(_SOURCES, "the folder that relative audio paths start from", None, is_path=True)
+    probe_durations: str | None = option(
+        _SOURCES,
+        "read audio headers although a manifest has durations: for rows with none, or for all rows",
+        None,
+        choices=("missing", "all"),
     )
     skip_malformed_rows: bool = option(_SOURCES, "count broken rows as skipped_malformed and go on", False)
 
@@ -87,6 +95,8 @@ class BuildOptions(RunOptions):
         flag="--audio-path-prefix",
         metavar="OLD=NEW",
     )
+    embed_audio: bool = option(_CACHE, "copy audio files into blobs, so that the cache can move", False)
+    unique_ids: bool = option(_CACHE, "add #repeat-2, #repeat-3, ... to an utterance id that came up before", False)
     compression: str = option(
         _CACHE, "`zstd` writes seekable S.jsonl.zst, which the trainer cannot read", "none", choices=("none", "zstd")
     )
@@ -95,6 +105,7 @@ class BuildOptions(RunOptions):
     seed: int = option(_SPLITS, "seed of the hash that splits speakers", 13, bounds=(0, 2**64 - 1))
     val_fraction: float = option(_SPLITS, "share of speakers for validation", 0.1, bounds=_NOT_NEGATIVE)
     test_fraction: float = option(_SPLITS, "share of speakers held out for testing", 0.1, bounds=_NOT_NEGATIVE)
+    write_test_split: bool = option(_SPLITS, "also write test.jsonl", False)
     max_train_samples: int | None = option(
         _SPLITS, "keep the first N train records", None, bounds=_NOT_NEGATIVE, affects=Affects.OUTPUT
     )
@@ -138,6 +149,8 @@ class BuildOptions(RunOptions):
             raise UsageError(
                 "--val-fraction and --test-fraction must add up to less than 1, or nothing is left to train on"
             )
+        if self.write_test_split and (self.validation_dataset_sources or not self.test_fraction):
+            raise UsageError("--write-test-split needs --test-fraction above 0, and no --validation-dataset-source")
         if self.min_audio_duration_sec <= 0:
             raise UsageError("--min-audio-duration-sec must be above 0")
         flags = {each.name: each.flag for each in declared(BuildOptions)}
@@ -169,7 +182,7 @@ class BuildOptions(RunOptions):
     def splits(self) -> tuple[str, ...]:
         """The splits that the build writes."""
         with_validation = bool(self.validation_dataset_sources) or self.val_fraction > 0
-        return ("train", "validation") if with_validation else ("train",)
+        return ("train", *["validation"] * with_validation, *["test"] * self.write_test_split)
 
     @property
     def sample_limits(self) -> dict[str, int]:

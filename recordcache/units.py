@@ -14,6 +14,8 @@ class Manifest:
     size: int
     version: str
     splits: tuple[str, ...]  # the splits that its source fills
+    clips: str = ""  # Common Voice: the folder of the clips that its rows name
+    joined: tuple[str, ...] = ()  # the path and version of a file that supplies its durations
     repeat: int = 0  # how often it was listed before; each listing may number its rows differently
     # Its place may change between builds without changing its shards, so fingerprints, which use `repr`, leave it out.
     source: int = field(default=0, repr=False)

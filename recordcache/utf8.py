@@ -17,6 +17,8 @@ ByteTest = Callable[[ByteArray], Mask]
 
 # Tests run over this many bytes at a time, so that their intermediate masks stay in the processor's cache.
 _SLICE_BYTES = 1 << 20
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
 def unpack(text: pa.Array) -> tuple[ByteArray, Integers]:
@@ -42,6 +44,11 @@ def as_mask(flags: pa.Array) -> Mask:
     """Null counts as false."""
     mask: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
     return mask
+
+
+def floats(values: Floats) -> pa.Array:
+    """NaN becomes null."""
+    return pa.array(values, mask=np.isnan(values))
 
 
 def scalar(value: str) -> pa.Scalar:
@@ -134,6 +141,25 @@ def _starts_character(data: ByteArray) -> Mask:
 def lengths(text: pa.Array) -> Integers:
     """Lengths in code points."""
     return count_per_value(*unpack(text), _starts_character)
+
+
+def hashes(text: pa.Array) -> NDArray[np.uint64]:
+    """A 64-bit hash of each value, for finding equal ones. All values advance together, eight bytes at a time."""
+    data, offsets = unpack(text)
+    padded = np.append(data, np.zeros(8, np.uint8))
+    words = np.ndarray(len(data) + 1, "<u8", padded.data, strides=(1,))
+    remaining = np.diff(offsets)
+    result = remaining.astype(np.uint64)
+    rows, places, state = np.arange(len(remaining)), offsets[:-1], result * _MULTIPLIER
+    while len(rows):
+        state = (state ^ (words[places] & _LOW_BYTES[np.minimum(remaining, 8)])) * _MULTIPLIER
+        state = (state ^ (state >> np.uint64(29))) * _MULTIPLIER
+        state ^= state >> np.uint64(32)
+        places, remaining = places + 8, remaining - 8
+        if not (longer := remaining > 0).all():
+            result[rows] = state
+            rows, places, remaining, state = rows[longer], places[longer], remaining[longer], state[longer]
+    return result
 
 
 def in_range(data: ByteArray, first: int, last: int) -> Mask:

@@ -50,7 +50,7 @@ def check(case, spec, folder, status, message):
 
 
 def test_the_cases_are_there():
-    assert len(CASES) >= 19
+    assert len(CASES) >= 37
 
 
 @pytest.mark.parametrize("unit_bytes", [1 << 25, 333])

@@ -22,8 +22,9 @@ def args(tmp_path):
 def test_a_build_prints_its_table_and_no_noise(args, tmp_path):
     result = run(*args, "--runner", "DirectRunner", "--no_pipeline_type_check")
     assert result.returncode == 0
-    (progress,) = result.stderr.splitlines()
+    progress, warning = filter(None, result.stderr.splitlines())
     assert "2,000 rows" in progress
+    assert "sampled audio paths do not exist" in warning
     lines = [line.split() for line in result.stdout.splitlines()]
     assert ["audio_too_long", "(--max-audio-duration-sec)", "285", "285"] in lines
     assert "open_split" in result.stdout
@@ -41,7 +42,7 @@ def test_a_terminal_gets_a_bar(args):
 
 def test_progress_can_be_turned_off(args, capsys):
     assert main([*args, "--progress-interval", "0"]) == 0
-    assert capsys.readouterr().err == ""
+    assert "rows/s" not in capsys.readouterr().err
 
 
 def test_a_fault_in_a_worker_is_one_message(args, tmp_path):

@@ -29,7 +29,7 @@ def test_a_source_counts_once_in_each_list_and_is_warned_of_in_both(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("absent", "does not exist"), ("", "holds no manifest"), ("a.doc", "must end in")]
+    ("name", "cause"), [("absent", "does not exist"), ("", "holds no manifest"), ("a.doc", "manifests are")]
 )
 def test_a_source_that_cannot_be_read_is_refused(tmp_path, name, cause):
     (tmp_path / "a.doc").touch()

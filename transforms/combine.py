@@ -12,6 +12,7 @@ from recordcache.errors import InputError, UsageError
 from recordcache.manifests.sources import Source, resolve_sources
 from recordcache.options import BuildOptions
 from recordcache.transforms.elements import TOGETHER, Keyed, Step, count
+from recordcache.transforms.unique_ids import MakeIdsUnique
 from recordcache.units import Run
 from recordcache.work import combine, runs
 from recordcache.work.combine import Piece
@@ -33,6 +34,8 @@ class CombineShards(beam.PTransform):
         self._options, self._sources = options, resolve_sources(options)
 
     def expand(self, shards: beam.PCollection) -> beam.PCollection:
+        if self._options.unique_ids:
+            shards = shards | MakeIdsUnique(self._options)
         # With this extra element, the check for gaps runs even if every batch was lost.
         nothing = shards.pipeline | beam.Impulse() | "Nothing" >> beam.Map(lambda _: None)
         return (

@@ -76,7 +76,8 @@ def _counted_batches(unit: Unit, options: BuildOptions) -> Iterator[Batch]:
             # a limit, it may not be there to do so, and all input is needed.
             if not (unit.run.supervised or options.sample_limits):
                 raise InputError(batch.fault)
-            runs.report_fault(unit)
+            if not (options.unique_ids and options.sample_limits):  # Then later ids count, needed or not.
+                runs.report_fault(unit)
         count("scanned", batch.scanned)
         count_drops(None, batch)
         yield batch

@@ -1,13 +1,109 @@
 """Warnings about a cache that was built as asked, but may not be what its user wants."""
 
+import collections
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from recordcache import storage
+from recordcache.cache.scan import sample_records
+from recordcache.cache.split_files import open_split_files
 from recordcache.cache.summary import BuildSummary
 from recordcache.options import BuildOptions
+from recordcache.rules import reasons
+
+Records = list[dict[str, Any]]
+
+_PATHS_CHECKED = 200
+_FAR = 0.5  # of the share that was asked for
 
 
 def advise(summary: BuildSummary, options: BuildOptions) -> list[str]:
-    if "validation" in summary.splits:
-        return []
-    return [
-        "only the train split was written. The trainer needs both train and validation, and otherwise builds"
-        " its own cache over this one; give --val-fraction above 0 or a --validation-dataset-source"
+    sample = [each for split in summary.splits for each in sample_records(open_split_files(options.cache_dir, split))]
+    checks = [
+        _about_missing_validation(summary),
+        _about_sources(summary),
+        _about_audio_files(sample) if not options.audio_path_prefixes else (),  # The mount may not be here.
+        _about_ids(sample),
+        _about_split_keys(sample) if not options.validation_dataset_sources else (),
+        _about_shares(summary, sample, options)
+        if not (options.validation_dataset_sources or options.sample_limits)
+        else (),
     ]
+    return [warning for check in checks for warning in check]
+
+
+def _about_missing_validation(summary: BuildSummary) -> Iterator[str]:
+    if "validation" not in summary.splits:
+        yield (
+            "no validation split was written. The trainer needs both train and validation, and otherwise builds"
+            " its own cache over this one; give --val-fraction above 0 or a --validation-dataset-source"
+        )
+
+
+def _about_sources(summary: BuildSummary) -> Iterator[str]:
+    limited = any(summary.options[name] for name in ("max_train_samples", "max_val_samples"))
+    for source in summary.sources:
+        counters = max(source.counters.values(), key=lambda each: each["scanned"])
+        if any(each["selected"] for each in source.counters.values()) or (limited and not counters["scanned"]):
+            continue
+        reason, count = next(iter(reasons.drops(counters).items()), ("split", counters["scanned"]))
+        cause = (
+            f"{count:,} of its {counters['scanned']:,} rows went to {reasons.with_flag(reason)}"
+            if count
+            else "it has no rows"
+        )
+        yield f"the source {source.path} gave no record: {cause}"
+
+
+def _about_audio_files(sample: Records) -> Iterator[str]:
+    paths = [each["audio_path"] for each in sample if each["audio_path"] and not each["audio_blob_path"]]
+    checked = [path for path in paths[:: len(paths) // _PATHS_CHECKED + 1] if not storage.is_remote(path)]
+    if missing := [path for path in checked if not os.path.exists(path)]:
+        yield (
+            f"{len(missing)} of {len(checked)} sampled audio paths do not exist, such as {missing[0]}."
+            " Give --audio-root, or drop such rows with --require-readable-audio"
+        )
+
+
+def _about_ids(sample: Records) -> Iterator[str]:
+    ((commonest, count),) = collections.Counter(each["utterance_id"] for each in sample).most_common(1)
+    if count > 1:
+        yield (
+            f"utterance ids repeat, such as {commonest!r}. The trainer keys its feature cache by id, so records"
+            " can get each other's features; give --unique-ids"
+        )
+
+
+def _about_split_keys(sample: Records) -> Iterator[str]:
+    def is_split_by_path(record: dict[str, Any]) -> bool:
+        # A segment's id is its file's path and its offset.
+        return not record["has_speaker_id"] and str(record["utterance_id"]).startswith(record["audio_path"] or "/")
+
+    if count := sum(map(is_split_by_path, sample)):
+        yield (
+            f"{count / len(sample):.0%} of sampled records have no speaker and no id, so they are split by their"
+            " absolute path, and moving the corpus would move them between splits; give --column speaker=NAME"
+            " or --column id=NAME"
+        )
+
+
+def _about_shares(summary: BuildSummary, sample: Records, options: BuildOptions) -> Iterator[str]:
+    counters = summary.splits["train"].counters
+    passed = counters["selected"] + counters["skipped_split"]
+    asked = {
+        "train": 1 - options.val_fraction - options.test_fraction,
+        "validation": options.val_fraction,
+        "test": options.test_fraction,
+    }
+    for split, each in summary.splits.items():
+        share = each.records / passed
+        if abs(share - asked[split]) > _FAR * asked[split]:
+            speakers = collections.Counter(record["speaker_id"] for record in sample if record["has_speaker_id"])
+            largest = "".join(
+                f" The largest speaker, {name!r}, has {count / len(sample):.0%} of sampled records;"
+                " if that is a placeholder, give it as --no-speaker."
+                for name, count in speakers.most_common(1)
+            )
+            gap = f"{split} got {share:.1%} of the rows, where {asked[split]:.1%} was asked for."
+            yield f"{gap}{largest} Another --seed may do better"

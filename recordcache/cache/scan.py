@@ -1,8 +1,12 @@
-"""Reads a split's records in order, in large blocks."""
+"""Reads a split's records in bulk."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import orjson
 
 from recordcache.cache.split_files import SplitFiles
+from recordcache.offsets import OffsetIndex
 
 _BLOCK_BYTES = 8 << 20
 
@@ -18,3 +22,13 @@ def line_blocks(files: SplitFiles) -> Iterator[bytes]:
             yield block[:end]
     if rest:
         yield rest
+
+
+def sample_records(files: SplitFiles, windows: int = 50, window_records: int = 100) -> list[dict[str, Any]]:
+    """Runs of records from all over the split, or all of a small one. Each run costs one read."""
+    offsets, records = files.sidecars["offsets"], list[dict[str, Any]]()
+    index = OffsetIndex(offsets.items, offsets.count, files.size)
+    for first in range(0, len(index), max(len(index) // windows, window_records)):
+        start, stop = index.span(first)[0], index.span(min(first + window_records, len(index)) - 1)[1]
+        records += map(orjson.loads, files.records.read(start, stop - start).split(b"\n")[:-1])
+    return records

@@ -1,5 +1,7 @@
 """Reads columns of any type as text or as numbers, the way the reference's Rust does."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,11 +33,22 @@ def is_value(kind: pa.DataType) -> bool:
     return any(test(_plain_type(kind)) for test in tests)
 
 
+def flattened(table: pa.Table) -> dict[str, pa.Array]:
+    """Columns by dotted name. Of two with one name, the first counts."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    named = zip(table.column_names, table.columns, strict=True)
+    return {
+        name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        for name, column in reversed(list(named))
+    }
+
+
 def _decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def _float_text(value: np.floating) -> str:
+def float_text(value: float | np.floating) -> str:
     return "NaN" if np.isnan(value) else np.format_float_positional(value, trim="-")
 
 
@@ -49,16 +62,18 @@ def as_text(column: pa.Array, *, trimmed: bool = False) -> pa.Array:
     column = _decoded(column)
     if pa.types.is_floating(column.type):
         distinct = (column.cast(pa.float32()) if column.type == pa.float16() else column).dictionary_encode()
-        return pa.array(map(_float_text, distinct.dictionary.to_numpy()), TEXT).take(distinct.indices)
+        return pa.array(map(float_text, distinct.dictionary.to_numpy()), TEXT).take(distinct.indices)
     text = column.cast(TEXT)
     return _without_empty(trim(text) if trimmed else text)
 
 
-def as_category(column: pa.Array, *, trimmed: bool = False) -> pa.Array:
-    """`as_text` for a column of few distinct values, which are converted once each."""
+def as_category(column: pa.Array, placeholders: Sequence[str] = (), *, trimmed: bool = False) -> pa.Array:
+    """`as_text` for a column of few distinct values, which are converted once each. Placeholders become null."""
     if not pa.types.is_dictionary(column.type):
         column = (column if column.type == TEXT else as_text(column)).dictionary_encode()
     names, indices = as_text(column.dictionary, trimmed=trimmed), column.indices.cast(pa.int32())
+    if placeholders:
+        names = pc.if_else(pc.is_in(names, pa.array(placeholders, TEXT)), None, names)
     if names.null_count:
         indices = pc.if_else(names.is_valid().take(indices), indices, None)
     return pa.DictionaryArray.from_arrays(indices, names.fill_null(""), safe=False)

@@ -9,6 +9,8 @@ from recordcache.options import FIELDS, BuildOptions
 TRANSCRIPTS = ("sentence", "transcript", "transcription", "text", "normalized_text")
 SPEAKERS = ("client_id", "speaker_id", "speaker")
 DURATIONS = ("duration", "duration_seconds", "audio_duration")
+MILLISECONDS = ("duration_ms", "duration[ms]")
+OTHER_PATHS = ("audio_filepath", "file_name", "audio_path", "audio_file", "audio")
 
 
 class NotAManifest(InputError):
@@ -26,17 +28,23 @@ class Columns:
     path: tuple[str, ...]
     audio: tuple[str, ...]  # embedded bytes
     typed: bool  # False for a table of text, whose cells are trimmed
+    probes: bool  # Rows with no duration get it from their audio.
+    offset: tuple[str, ...] = ()  # where a segment starts in its file
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for field in FIELDS for name in getattr(self, field)))
+        return list(dict.fromkeys(name for field in (*FIELDS, "offset") for name in getattr(self, field)))
 
 
 def _folded(name: str) -> str:
-    return "_".join(name.lower().split())
+    return "_".join(name.lower().split()).replace("_[", "[")
 
 
-def _matching(wanted: Sequence[str], found: Collection[str]) -> tuple[str, ...]:
+def in_milliseconds(name: str) -> bool:
+    return _folded(name).endswith(("_ms", "[ms]"))
+
+
+def matching(wanted: Sequence[str], found: Collection[str]) -> tuple[str, ...]:
     """Exact names first, then those that differ in letter case or spaces."""
     exact = [name for name in wanted if name in found]
     loose = [each for name in wanted for each in found if _folded(each) == _folded(name)]
@@ -49,19 +57,25 @@ def choose_columns(
     """`values` are the columns of text or numbers, `binaries` those of bytes."""
 
     def pick(field: str, *defaults: str) -> tuple[str, ...]:
-        return _matching(options.mapped_columns(field) or defaults, values)
+        return matching(options.mapped_columns(field) or defaults, values)
 
     audio_names = options.mapped_columns("audio") or ("audio",)
+    audio = matching([each for name in audio_names for each in (f"{name}.bytes", name)], binaries)
+    paths = pick("path", "path") + matching([f"{name}.path" for name in audio_names] * typed, values)
+    if not (paths or audio or options.mapped_columns("path")):
+        paths = pick("audio", *OTHER_PATHS)
+    durations = pick("duration", *DURATIONS) or pick("duration", *MILLISECONDS)
     columns = Columns(
         transcript=pick("transcript", *TRANSCRIPTS),
         speaker=pick("speaker", *SPEAKERS),
-        duration=pick("duration", *DURATIONS),
+        duration=durations,
         id=pick("id") if options.mapped_columns("id") else pick("id", "id", *["utterance_id"] * typed)[:1],
-        path=pick("path", "path") + _matching([f"{name}.path" for name in audio_names] * typed, values),
-        audio=_matching([each for name in audio_names for each in (f"{name}.bytes", name)], binaries),
+        path=paths,
+        audio=audio,
         typed=typed,
+        probes=not durations,
     )
-    lacking = "transcript" if not columns.transcript else "path" if not columns.path + columns.audio else None
+    lacking = "transcript" if not columns.transcript else "path" if not paths + audio else None
     if lacking:
         found = ", ".join(repr(name[:60]) for name in [*values, *binaries][:40]) or "none"
         hint = "" if typed else ", or add a header line if these are data"

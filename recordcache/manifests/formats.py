@@ -7,23 +7,37 @@ from typing import Protocol, cast
 
 import pyarrow as pa
 
+from recordcache import compression
+from recordcache.manifests.columns import Columns
 from recordcache.options import BuildOptions
 from recordcache.units import Manifest, Span, Unit
 from recordcache.utf8 import Integers
 
-BATCH_BYTES = 8 << 20
+_BATCH_BYTES, _AUDIO_BATCH_BYTES = 8 << 20, 32 << 20
 
 
 @dataclass(frozen=True)
 class Format:
     module: str
     suffixes: tuple[str, ...]
+    only_if_named: tuple[str, ...] = ()  # suffixes that do not count inside a folder
+    source_is_base: bool = False  # Otherwise relative paths start from the manifest's own folder.
+
+
+def _compressed(*suffixes: str) -> tuple[str, ...]:
+    return tuple(suffix + packing for suffix in suffixes for packing in compression.SUFFIXES)
 
 
 # A folder gives the first of these kinds that it has.
 FORMATS = {
-    "TSV": Format("tables", (".tsv",)),
-    "Parquet": Format("parquet", (".parquet",)),
+    "TSV": Format("tables", (".tsv",), source_is_base=True),
+    "Parquet": Format("parquet", (".parquet",), source_is_base=True),
+    "compressed TSV": Format("tables", _compressed(".tsv"), source_is_base=True),
+    "Avro": Format("avro", (".avro",)),
+    "WebDataset": Format("webdataset", (".tar",)),
+    "JSON Lines": Format("jsonl", (".jsonl", *_compressed(".jsonl")), (".json", *_compressed(".json"))),
+    "CSV": Format("tables", (".csv", *_compressed(".csv"))),
+    "LibriSpeech": Format("librispeech", (".trans.txt", *_compressed(".trans.txt"))),
 }
 
 
@@ -55,10 +69,19 @@ def reader_of(manifest: Manifest) -> Reader:
     return cast(Reader, import_module(f"recordcache.manifests.{FORMATS[manifest.format].module}"))
 
 
-def format_of(name: str) -> str | None:
-    lowered = name.lower()
-    return next((kind for kind, each in FORMATS.items() if lowered.endswith(each.suffixes)), None)
+def format_of(name: str, *, named: bool = False) -> str | None:
+    for kind, each in FORMATS.items():
+        if name.lower().endswith(each.suffixes + each.only_if_named * named):
+            return kind
+    return None
 
 
-def batch_bytes(options: BuildOptions) -> int:
-    return min(options.unit_bytes, BATCH_BYTES)
+def span_bytes(options: BuildOptions, manifest: Manifest, columns: Columns) -> int:
+    """Rows whose audio files must be opened are hundreds of times more work, so their units are smaller."""
+    probes = (columns.probes and not manifest.joined) or options.probe_durations == "all"
+    opens_files = not columns.audio and (probes or columns.offset or options.embed_audio)
+    return max(1, options.unit_bytes // 256) if opens_files else options.unit_bytes
+
+
+def batch_bytes(options: BuildOptions, manifest: Manifest, columns: Columns) -> int:
+    return min(span_bytes(options, manifest, columns), _AUDIO_BATCH_BYTES if columns.audio else _BATCH_BYTES)

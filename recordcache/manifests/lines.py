@@ -18,6 +18,7 @@ from recordcache.units import Manifest, Span, Unit
 StartsRecord = Callable[[bytes], bool]
 
 _HEAD_BYTES = 1 << 18
+_MOST_BLANK_BYTES = 4 << 20
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -120,9 +121,8 @@ def _record_start(stream: BinaryIO, offset: int, give_up_at: int, starts_record:
     return position
 
 
-def _byte_range(stream: BinaryIO, unit: Unit, starts_record: StartsRecord) -> tuple[int, int]:
+def _byte_range(stream: BinaryIO, span: Span, size: int, starts_record: StartsRecord) -> tuple[int, int]:
     """The span, moved to record boundaries in the way that its neighbours move theirs."""
-    span, size = unit.span, unit.manifest.size
     start = _record_start(stream, span.start, span.stop, starts_record) if span.start else 0
     if start >= span.stop:
         return start, start
@@ -142,27 +142,31 @@ def _range_chunks(stream: BinaryIO, start: int, stop: int, size: int) -> Iterato
         yield chunk
 
 
-def blocks(unit: Unit, encoding: Encoding, size: int, starts_record: StartsRecord) -> Iterator[Block]:
-    path = unit.manifest.path
+def blocks(
+    manifest: Manifest, span: Span, encoding: Encoding, size: int, starts_record: StartsRecord
+) -> Iterator[Block]:
+    path = manifest.path
     with storage.at(path).open(path) as stream:
         if encoding.splittable:
-            position, stop = _byte_range(stream, unit, starts_record)
+            position, stop = _byte_range(stream, span, manifest.size, starts_record)
             chunks = _range_chunks(stream, position, stop, size)
         else:
             position, chunks = 0, _decoded_chunks(stream, path, encoding)
         offset = position
         try:
             for data, last in whole_lines(chunks, size, MAX_LINE_BYTES):
+                if len(data) > _MOST_BLANK_BYTES and data.isspace():
+                    raise InputError(f"{path} has megabytes of nothing but blank lines; check that it is a manifest")
                 offset += len(data)
                 reached = offset if encoding.splittable else stream.tell()
                 yield Block(data, reached - position, last)
                 position = reached
         except LineTooLong as error:
-            raise error.at(path, _count_lines(unit, encoding, offset) + 1) from None
+            raise error.at(path, _count_lines(path, encoding, offset) + 1) from None
 
 
-def _count_lines(unit: Unit, encoding: Encoding, stop: int) -> int:
-    path, count = unit.manifest.path, 0
+def _count_lines(path: str, encoding: Encoding, stop: int) -> int:
+    count = 0
     with storage.at(path).open(path) as stream:
         chunks = _decoded_chunks(stream, path, encoding)
         while stop > 0 and (chunk := next(chunks, None)) is not None:
@@ -174,8 +178,8 @@ def _count_lines(unit: Unit, encoding: Encoding, stop: int) -> int:
 def locate(unit: Unit, encoding: Encoding, line: int, starts_record: StartsRecord) -> str:
     """Reads the file up to the unit, which is affordable because it happens only for a fault."""
     with storage.at(unit.manifest.path).open(unit.manifest.path) as stream:
-        start = _byte_range(stream, unit, starts_record)[0]
-    return f"line {_count_lines(unit, encoding, start) + line}"
+        start = _byte_range(stream, unit.span, unit.manifest.size, starts_record)[0]
+    return f"line {_count_lines(unit.manifest.path, encoding, start) + line}"
 
 
 def invalid_utf8(data: utf8.ByteArray, offsets: utf8.Integers) -> list[int]:

@@ -13,7 +13,7 @@ from recordcache.errors import InputError
 from recordcache.manifests import cells
 from recordcache.manifests.columns import Columns, choose_columns
 from recordcache.manifests.formats import Chunk, batch_bytes
-from recordcache.manifests.limits import refuse_pointer
+from recordcache.manifests.limits import MAX_AUDIO_BYTES, refuse_pointer, too_large
 from recordcache.manifests.lines import invalid_utf8
 from recordcache.options import BuildOptions
 from recordcache.units import Manifest, Span, Unit
@@ -84,19 +84,17 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
     return spans
 
 
-def _rows_per_batch(group: pq.RowGroupMetaData, columns: Columns, options: BuildOptions) -> int:
+def _rows_per_batch(group: pq.RowGroupMetaData, columns: Columns, size: int) -> int:
     """Cuts a row group into equal batches."""
-    by_size = _bytes_read(group, columns.names) // (batch_bytes(options) * (4 if columns.audio else 1))
+    by_size = _bytes_read(group, columns.names) // size
     by_count = group.num_rows // (_MOST_ROWS_WITH_AUDIO if columns.audio else _MOST_ROWS)
     return max(1, -(-int(group.num_rows) // int(max(by_size, by_count) + 1)))
 
 
-def _flattened(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    table = pa.Table.from_batches([batch])
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    named = zip(table.column_names, table.columns, strict=True)
-    return {name: column.chunk(0) for name, column in reversed(list(named))}
+def _check_sizes(group: pq.RowGroupMetaData, columns: Columns, place: str) -> None:
+    """Refuses, before it is decompressed, a row group that must hold too large a value."""
+    if any(_bytes_read(group, [name]) > MAX_AUDIO_BYTES * max(group.num_rows, 1) for name in columns.names):
+        raise too_large(place)
 
 
 def _not_utf8(column: pa.Array) -> list[int]:
@@ -114,9 +112,12 @@ def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
     # Speakers repeat, and are nearly always stored as a dictionary already.
     with _opened(unit.manifest.path, set(columns.speaker) - set(columns.transcript)) as file:
         for group in range(span.start, span.stop):
-            batch_rows = _rows_per_batch(file.metadata.row_group(group), columns, options)
+            _check_sizes(file.metadata.row_group(group), columns, f"{unit.manifest.path}, row group {group}")
+            batch_rows = _rows_per_batch(
+                file.metadata.row_group(group), columns, batch_bytes(options, unit.manifest, columns)
+            )
             for batch in file.iter_batches(batch_rows, [group], columns.names, use_threads=False):
-                values, rows = _flattened(batch), np.arange(1, batch.num_rows + 1)
+                values, rows = cells.flattened(pa.Table.from_batches([batch])), np.arange(1, batch.num_rows + 1)
                 bad = {index: name for name, column in values.items() for index in _not_utf8(column)}
                 if bad:
                     good = np.delete(np.arange(batch.num_rows), list(bad))

@@ -2,17 +2,26 @@
 
 import collections
 import dataclasses
+import functools
 import posixpath
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from recordcache import storage
+from recordcache import compression, storage
 from recordcache.cache import layout
 from recordcache.errors import InputError
+from recordcache.manifests import common_voice
 from recordcache.manifests.formats import FORMATS, format_of
 from recordcache.options import BuildOptions
 from recordcache.storage import Entry, FileInfo
-from recordcache.storage.walking import walk
+from recordcache.storage.walking import glob, is_pattern, walk
+from recordcache.stores.database import DATABASE
 from recordcache.units import Manifest
+
+_KINDS = "TSV, CSV, JSON Lines (also as .gz or .zst), Parquet, Avro, WebDataset .tar and LibriSpeech .trans.txt"
+_HELD_OUT = re.compile(r"(?<![a-z])(test|dev|val|valid|validation|eval)(?![a-z])", re.IGNORECASE)
+_INDEX_LEVELS = 3  # how far above a tar its dataset's index may be
 
 
 @dataclass(frozen=True)
@@ -26,33 +35,26 @@ class Listing:
     sources: list[Source] = field(default_factory=list)
     manifests: list[Manifest] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Found:
-    path: str
-    format: str
-    base: str
-    info: FileInfo | None
-    named: bool = False
+    passed_over: list[str] = field(default_factory=list)
 
 
 def resolve_sources(options: BuildOptions) -> list[Source]:
     """The sources in order, each once in each of the two lists."""
     external = options.validation_dataset_sources
     lists = [(options.dataset_sources, ("train",) if external else options.splits), (external, ("validation",))]
-    return [
-        Source(path, splits)
-        for given, splits in lists
-        for path in dict.fromkeys(_resolved(str(each)) for each in given)
-    ]
+    return [Source(path, splits) for given, splits in lists for path in dict.fromkeys(map(_resolved, map(str, given)))]
 
 
 def _resolved(source: str) -> str:
     files = storage.at(source)
+    if is_pattern(source):
+        return source
     path = files.resolve(source)
     if not (files.is_folder(path) or files.exists(path)):
         raise InputError(f"the source {source} does not exist; check its path")
+    # In a hub's cache, a manifest is a link to a blob with no suffix, in a folder that has nothing else of the corpus.
+    if files.exists(path) and not format_of(path, named=True):
+        return posixpath.join(files.resolve(posixpath.dirname(source)), posixpath.basename(source))
     return path
 
 
@@ -62,62 +64,134 @@ def list_manifests(options: BuildOptions) -> Listing:
     listed: collections.Counter[str] = collections.Counter()
     for number, source in enumerate(listing.sources):
         try:
-            manifests = [_manifest(found, source) for found in _find(source.path, options, listing.warnings)]
+            manifests = list(_Finder(source, options, listing).manifests())
         except InputError as error:
             if not options.sample_limits:
                 raise
             # The limits may be met before this source is needed.
             manifests = [Manifest(source.path, "", "", 0, "", source.splits, fault=str(error))]
         for manifest in manifests:
-            place = len(listing.manifests)
-            listing.manifests.append(
-                dataclasses.replace(manifest, source=number, number=place, repeat=listed[manifest.path])
-            )
+            place, repeat = len(listing.manifests), listed[manifest.path]
+            listing.manifests.append(dataclasses.replace(manifest, source=number, number=place, repeat=repeat))
             listed[manifest.path] += 1
     listing.warnings += _overlaps(listing.manifests)
     return listing
 
 
-def _manifest(found: _Found, source: Source) -> Manifest:
-    info = found.info or storage.at(found.path).stat(found.path)
-    if info is None:
-        raise InputError(f"{found.path} is a link to a file that does not exist; restore that file or remove the link")
-    try:
-        found.path.encode()
-    except UnicodeEncodeError:
-        raise InputError(f"the name {found.path!a} is not UTF-8, so no record can hold it; rename it") from None
-    return Manifest(found.path, found.format, found.base, info.size, info.version, source.splits, named=found.named)
+def _audio_root(options: BuildOptions) -> str | None:
+    if options.audio_root is None:
+        return None
+    root = str(options.audio_root)
+    return storage.at(root).resolve(root)
 
 
-def _find(source: str, options: BuildOptions, warnings: list[str]) -> list[_Found]:
-    suffixes = ", ".join(suffix for each in FORMATS.values() for suffix in each.suffixes)
-    if not storage.at(source).is_folder(source):
-        if not (kind := format_of(source)):
+class _Finder:
+    def __init__(self, source: Source, options: BuildOptions, listing: Listing) -> None:
+        self._source, self._listing, self._files = source, listing, storage.at(source.path)
+        own = [str(path) for path in (options.cache_dir, options.work_dir) if path]
+        self._own_folders = {storage.at(path).resolve(path) for path in own}
+        self._audio_root = _audio_root(options)
+        self._locale_tables: set[str] = set()
+        self._index_above = functools.cache(self._find_index)
+
+    def manifests(self) -> Iterator[Manifest]:
+        source = self._source.path
+        if not is_pattern(source):
+            yield from self._in_folder(source) if self._files.is_folder(source) else [self._named(source, None)]
+            return
+        matches = list(glob(source))
+        usable = [(path, entry) for path, entry in matches if entry.is_folder or format_of(path, named=True)]
+        if not usable:
+            raise InputError(f"no manifest matches the source {source}; check the pattern")
+        self._pass_over(sorted(dict(matches).keys() - dict(usable).keys()), "they are not manifests")
+        self._warn_of_held_out([path for path, _ in usable], posixpath.commonprefix([source, usable[0][0]]))
+        for path, entry in usable:
+            yield from self._in_folder(_resolved(path)) if entry.is_folder else [self._named(path, entry.info)]
+
+    def _named(self, given: str, info: FileInfo | None) -> Manifest:
+        path = given if info else _resolved(given)
+        if not (kind := format_of(path, named=True)):
+            packed = path.lower().endswith((".zip", ".tgz", *(f".tar{suffix}" for suffix in compression.SUFFIXES)))
+            raise InputError(f"{path} cannot be read; " + ("unpack it first" if packed else f"manifests are {_KINDS}"))
+        folder, name = posixpath.split(path)
+        if folder in self._own_folders and layout.is_own_name(name):
+            raise InputError(f"the build would replace its own source {path}; choose another --record-cache-dir")
+        manifest = self._manifest(path, kind, folder, info, named=True)
+        return self._rooted(common_voice.placed(manifest))
+
+    def _in_folder(self, folder: str) -> Iterator[Manifest]:
+        by_format: dict[str, dict[str, FileInfo | None]] = {kind: {} for kind in FORMATS}
+        for path, info in walk(folder, self._choose):
+            if kind := format_of(path):
+                by_format[kind][path] = info
+        present = [(kind, found) for kind, found in by_format.items() if found]
+        if not present:
             raise InputError(
-                f"{source} is not a kind of manifest that can be read; its name must end in one of {suffixes}"
+                f"{folder} holds no manifest; those are {_KINDS}."
+                " Name a .json manifest itself, and unpack archives first"
             )
-        return [_Found(source, kind, posixpath.dirname(source), None, named=True)]
-    by_format: dict[str, list[_Found]] = {kind: [] for kind in FORMATS}
-    own_folders = {
-        storage.at(path).resolve(path) for path in map(str, filter(None, [options.cache_dir, options.work_dir]))
-    }
+        (kind, found), *others = present
+        self._pass_over(
+            [path for _, paths in others for path in paths],
+            f"the folder also has {kind}; name them as sources to read them",
+        )
+        twins = [path for path in found if path.endswith(compression.SUFFIXES) and path.rpartition(".")[0] in found]
+        self._pass_over(twins, "each stands beside its decompressed copy")
+        for twin in twins:
+            del found[twin]
+        self._warn_of_held_out(found, folder)
+        for path in found:
+            # The rows of an AudioFolder's metadata name files beside it, whatever its format.
+            from_source = FORMATS[kind].source_is_base and posixpath.basename(path) != "metadata.parquet"
+            manifest = self._manifest(
+                path, kind, folder if from_source else posixpath.dirname(path), found[path], named=False
+            )
+            yield self._rooted(common_voice.placed(manifest) if path in self._locale_tables else manifest)
 
-    def choose(folder: str, entries: list[Entry]) -> list[Entry]:
-        is_cache = storage.at(folder).resolve(folder) in own_folders
+    def _choose(self, folder: str, entries: list[Entry]) -> list[Entry]:
+        names = {entry.name for entry in entries}
+        if tables := common_voice.tables_of(names):
+            self._locale_tables.update(posixpath.join(folder, name) for name in tables)
+            self._listing.passed_over += [f"{folder}/{name}" for name in sorted(names - set(tables)) if format_of(name)]
+            return [entry for entry in entries if entry.name in tables]
+        is_cache = layout.SUMMARY in names or self._files.resolve(folder) in self._own_folders
         return [entry for entry in entries if not (is_cache and layout.is_own_name(entry.name))]
 
-    for path, info in walk(source, choose):
-        if kind := format_of(path):
-            by_format[kind].append(_Found(path, kind, source, info))
-    present = [found for found in by_format.values() if found]
-    if not present:
-        raise InputError(f"{source} holds no manifest; looked for names that end in {suffixes}")
-    for other in present[1:]:
-        warnings.append(
-            f"passed over {len(other)} {other[0].format} file(s), such as {other[0].path}, because the folder"
-            f" also has {present[0][0].format}; name them as sources to read them"
-        )
-    return present[0]
+    def _manifest(self, path: str, kind: str, base: str, info: FileInfo | None, *, named: bool) -> Manifest:
+        info = info or self._files.stat(path)
+        if info is None:
+            raise InputError(f"{path} is a link to a file that does not exist; restore that file or remove the link")
+        if path.encode(errors="replace").decode() != path:
+            raise InputError(f"the name {path!a} is not UTF-8, so no record can hold it; rename it")
+        joined = self._index_above(posixpath.dirname(path)) if kind == "WebDataset" else ()
+        return Manifest(path, kind, base, info.size, info.version, self._source.splits, joined=joined, named=named)
+
+    def _find_index(self, folder: str) -> tuple[str, ...]:
+        for _ in range(_INDEX_LEVELS):
+            if index := self._files.stat(f"{folder}/{DATABASE}"):
+                return f"{folder}/{DATABASE}", index.version
+            if (folder := posixpath.dirname(folder)).endswith(":"):
+                break
+        return ()
+
+    def _rooted(self, manifest: Manifest) -> Manifest:
+        if not self._audio_root:
+            return manifest
+        return dataclasses.replace(manifest, base=self._audio_root, clips=manifest.clips and self._audio_root)
+
+    def _pass_over(self, paths: list[str], reason: str) -> None:
+        self._listing.passed_over += paths
+        if paths:
+            self._listing.warnings.append(f"passed over {len(paths):,} file(s), such as {paths[0]}, because {reason}")
+
+    def _warn_of_held_out(self, paths: Iterable[str], prefix: str) -> None:
+        held_out = [path for path in paths if _HELD_OUT.search(path.removeprefix(prefix))]
+        if held_out and "train" in self._source.splits:
+            self._listing.warnings.append(
+                f"{len(held_out):,} file(s), such as {held_out[0]}, look like official test or dev data, and are"
+                " being mixed into training. Name the training files alone, and give dev files as"
+                " --validation-dataset-source"
+            )
 
 
 def _overlaps(manifests: list[Manifest]) -> list[str]:
@@ -141,9 +215,10 @@ def _overlaps(manifests: list[Manifest]) -> list[str]:
 def check_unchanged(manifest: Manifest) -> None:
     if manifest.fault:
         return
-    info = storage.at(manifest.path).stat(manifest.path)
-    if info is None or info.version != manifest.version:
-        raise changed_during_build(manifest.path)
+    for path, version in filter(None, [(manifest.path, manifest.version), manifest.joined]):
+        info = storage.at(path).stat(path)
+        if info is None or info.version != version:
+            raise changed_during_build(path)
 
 
 def changed_during_build(path: str) -> InputError:

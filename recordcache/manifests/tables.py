@@ -3,14 +3,14 @@
 import codecs
 import collections
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from recordcache.errors import InputError
 from recordcache.manifests import lines
 from recordcache.manifests.columns import Columns, NotAManifest, choose_columns
 from recordcache.manifests.fields import split_block
-from recordcache.manifests.formats import Chunk, batch_bytes
+from recordcache.manifests.formats import Chunk, batch_bytes, span_bytes
 from recordcache.manifests.quoting import Dialect, field_text
 from recordcache.options import BuildOptions
 from recordcache.units import Manifest, Span, Unit
@@ -70,23 +70,34 @@ def _with_rows_width(header: Header, head: bytes) -> Header:
     return Header(header.names[:width], Dialect(separator, width), header.lines, header.end)
 
 
-def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
+def _separators(manifest: Manifest) -> str:
+    return "\t,;|" if "TSV" in manifest.format else ",;|\t"
+
+
+def find_header(manifest: Manifest, choose: Callable[[Collection[str]], Columns]) -> Layout:
+    """Takes for the header the first line in which `choose` finds its columns."""
     encoding, head = lines.sniff(manifest)
     refusal, widest = None, 0
-    for header in headers(head, "\t,;|" if "TSV" in manifest.format else ",;|\t"):
+    for header in headers(head, _separators(manifest)):
         try:
-            columns = choose_columns(manifest.path, options, dict.fromkeys(header.names), typed=False)
+            columns = choose(dict.fromkeys(header.names))
         except NotAManifest as error:
             if header.dialect.width > widest:
                 refusal, widest = error, header.dialect.width
             continue
-        titles = len(head[: header.end].removeprefix(codecs.BOM_UTF8).strip().splitlines()) > 1
+        above = head[: header.end].removeprefix(codecs.BOM_UTF8).strip().splitlines()[:-1]
         notes = (f"{manifest.path}: took line {header.lines} for the header, and passed over what is above it",)
-        layout = Layout(columns, encoding, _with_rows_width(header, head), notes if titles else ())
-        return lines.spans(manifest, encoding, header.end, options.unit_bytes, layout)
+        return Layout(columns, encoding, _with_rows_width(header, head), notes if above else ())
     if refusal and "\ufffd" in head[: head.index(b"\n")].decode(errors="replace"):
         raise InputError(f"{manifest.path}, line 1: {lines.NOT_UTF8}")
     raise refusal or NotAManifest(f"{manifest.path} is empty: it has no header line. Copy or download it again")
+
+
+def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
+    layout = find_header(manifest, lambda names: choose_columns(manifest.path, options, names, typed=False))
+    return lines.spans(
+        manifest, layout.encoding, layout.header.end, span_bytes(options, manifest, layout.columns), layout
+    )
 
 
 def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
@@ -95,7 +106,13 @@ def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
     wanted = {name: header.names.index(name) for name in layout.columns.names}
     header_bytes, header_lines = (0, 0) if unit.span.start else (header.end, header.lines)
     rest = b""
-    for block in lines.blocks(unit, layout.encoding, batch_bytes(options), header.dialect.starts_record):
+    for block in lines.blocks(
+        unit.manifest,
+        unit.span,
+        layout.encoding,
+        batch_bytes(options, unit.manifest, layout.columns),
+        header.dialect.starts_record,
+    ):
         data, header_bytes = rest + block.data[header_bytes:], max(header_bytes - len(block.data), 0)
         split = split_block(data, header.dialect, wanted, final=block.last, repeating=layout.columns.speaker)
         malformed = [(line + header_lines, cause) for line, cause in split.malformed]

@@ -1,9 +1,11 @@
 """The rules that look at audio files. A batch notes what it saw, and its shard is reused only while that holds."""
 
+import errno
 import os
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
 from recordcache import storage, utf8
 from recordcache.batch import Batch, Verdicts
@@ -11,8 +13,21 @@ from recordcache.options import BuildOptions
 from recordcache.rules.paths import is_url
 from recordcache.utf8 import Mask
 
-# The states of a file whose content was not read. Otherwise its state is its version.
-PRESENT, ABSENT = "present", "absent"
+# The states of a file of which only the existence mattered. Otherwise its state is its version, or NO_FILE.
+PRESENT, ABSENT, NO_FILE = "present", "absent", "no file"
+
+
+def state_of(path: str) -> str:
+    """An empty file counts as none. So do devices and pipes, which could block whoever opens them."""
+    try:
+        info = storage.at(path).stat(path)
+    except ValueError:
+        return NO_FILE
+    except OSError as error:
+        if error.errno in (errno.ENAMETOOLONG, errno.ELOOP):
+            return NO_FILE
+        raise
+    return info.version if info and info.size else NO_FILE
 
 
 def are_unchanged(states: Sequence[tuple[str, str]]) -> bool:
@@ -21,10 +36,16 @@ def are_unchanged(states: Sequence[tuple[str, str]]) -> bool:
 
 def _is_unchanged(seen: tuple[str, str]) -> bool:
     path, state = seen
-    if state in (PRESENT, ABSENT):
-        return os.path.exists(path) == (state == PRESENT)
-    info = storage.at(path).stat(path)
-    return info is not None and info.version == state
+    return os.path.exists(path) == (state == PRESENT) if state in (PRESENT, ABSENT) else state_of(path) == state
+
+
+def may_open(batch: Batch) -> Mask:
+    """Local paths, and those below a folder that the user named. Other URLs in a manifest are never fetched."""
+    paths, base = batch.rows["audio_path"], batch.unit.manifest.base
+    foreign = is_url(paths)
+    if foreign.any() and storage.is_remote(base):
+        foreign &= ~utf8.as_mask(pc.starts_with(paths, f"{base}/"))
+    return utf8.is_valid(paths) & ~foreign
 
 
 def _check_existence(batch: Batch, asked: Mask) -> tuple[Batch, Mask]:
@@ -37,11 +58,17 @@ def _check_existence(batch: Batch, asked: Mask) -> tuple[Batch, Mask]:
     return batch.having_seen(names, [PRESENT if found else ABSENT for found in exists[local]]), exists
 
 
+def to_be_copied(batch: Batch, options: BuildOptions) -> Mask:
+    """The rows whose blob is made from their file: segments and, with --embed-audio, all."""
+    wanted = utf8.is_valid(batch.rows["offset"]) | options.embed_audio
+    return wanted & ~utf8.is_valid(batch.rows["audio_bytes"]) & may_open(batch) if wanted.any() else wanted
+
+
 def drop_unreadable(batch: Batch, written: Mask, options: BuildOptions) -> Batch:
-    unreadable = written & ~utf8.is_valid(batch.rows["audio_bytes"])
+    if not (options.require_audio_bytes or options.require_readable_audio):
+        return batch
+    unreadable = written & ~utf8.is_valid(batch.rows["audio_bytes"]) & ~to_be_copied(batch, options)
     if not options.require_audio_bytes:
-        if not options.require_readable_audio:
-            return batch
         batch, exists = _check_existence(batch, unreadable)
         unreadable &= ~exists & ~is_url(batch.rows["audio_path"])
     verdicts = Verdicts(batch.rows.num_rows)
@@ -52,7 +79,7 @@ def drop_unreadable(batch: Batch, written: Mask, options: BuildOptions) -> Batch
 def choose_blobs(batch: Batch, written: Mask, options: BuildOptions) -> tuple[Batch, Mask]:
     """The rows whose embedded audio becomes a blob: those that have no local file to stand in for it."""
     embedded = written & utf8.is_valid(batch.rows["audio_bytes"])
-    if options.require_audio_bytes or not embedded.any():
+    if options.require_audio_bytes or options.embed_audio or not embedded.any():
         return batch, embedded
     batch, exists = _check_existence(batch, embedded)
     return batch, embedded & ~exists

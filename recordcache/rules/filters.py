@@ -9,6 +9,7 @@ from recordcache import utf8
 from recordcache.batch import Batch, Verdicts
 from recordcache.options import BuildOptions
 from recordcache.rules import characters, text
+from recordcache.rules.durations import probe
 from recordcache.rules.reasons import RATES
 from recordcache.utf8 import Floats, Integers
 
@@ -23,6 +24,8 @@ def filter_batch(batch: Batch, options: BuildOptions) -> Batch:
     verdicts.reject(
         "missing_audio", ~(utf8.is_valid(batch.rows["audio_path"]) | utf8.is_valid(batch.rows["audio_bytes"]))
     )
+    batch, unreadable = probe(batch, verdicts.kept, options)
+    verdicts.reject("unreadable_audio", unreadable)
     durations = batch.rows["duration"].to_numpy(zero_copy_only=False)
     verdicts.reject("missing_duration", np.isnan(durations))
     verdicts.reject_below("audio_too_short", durations, options.min_audio_duration_sec)

@@ -22,8 +22,11 @@ def resolved(paths: pa.Array, base: str) -> pa.Array:
     data, offsets = utf8.unpack(paths)
     if not len(data):
         return paths
+    as_they_are = data.take(offsets[:-1], mode="clip") == ord("/")
+    as_they_are |= False if as_they_are.all() else is_url(paths)
+    if as_they_are.all():
+        return paths
     joined = utf8.join(base.rstrip("/") + "/", paths)
-    as_they_are = (data.take(offsets[:-1], mode="clip") == ord("/")) | is_url(paths)
     return pc.if_else(as_they_are, paths, joined) if as_they_are.any() else joined
 
 

@@ -20,7 +20,7 @@ REASONS: dict[str, str] = {
         for side, bound in (("low", "min"), ("high", "max"))
     },
     "split": "--val-fraction, --test-fraction",
-    "unreadable_audio": "--require-readable-audio, --require-audio-bytes",
+    "unreadable_audio": "--audio-root, --require-readable-audio, --require-audio-bytes",
 }
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 RENEW_SECONDS, EXPIRY_SECONDS = 5.0, 30.0
 
+_held_here: set[object] = set()
+
 
 def _machine() -> str:
     """Within one of these, a process id means the same process. A host name alone may be shared by containers."""
@@ -49,7 +51,8 @@ def _abandoned_version(store: "ObjectStorage", url: str) -> str:
     if seen is None or not holder:
         return seen.version if seen else ""
     if holder["machine"] == _machine():
-        if _is_running(holder["pid"]):
+        # This very process may have left the lock behind, if the store was out of reach when it let go.
+        if holder["token"] in _held_here if holder["pid"] == os.getpid() else _is_running(holder["pid"]):
             raise Locked(holder["owner"])
         return seen.version
     deadline = time.monotonic() + EXPIRY_SECONDS
@@ -88,9 +91,11 @@ def held(store: "ObjectStorage", url: str, owner: str) -> Iterator[None]:
     claim(_abandoned_version(store, url))
     released, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)
     renewer.start()
+    _held_here.add(identity["token"])
     try:
         yield
     finally:
+        _held_here.remove(identity["token"])
         released.set()
         renewer.join()
         with contextlib.suppress(OSError):

@@ -84,7 +84,7 @@ def _draft(totals: Totals, sources: list[Source], options: BuildOptions) -> Buil
     if remote := sum(written.remote_paths for written in totals.written.values()):
         warnings.append(
             f"{remote:,} record(s) name their audio by a URL, and the trainer opens only local files. Mount the"
-            " store and give --audio-path-prefix URL=MOUNT"
+            " store and give --audio-path-prefix URL=MOUNT, or copy the audio with --embed-audio"
         )
     stored_options = as_json_values(options.affecting(Affects.OUTPUT))
     return BuildSummary(stored_options, by_source, splits, warnings, reused_units=totals.reused_units)
@@ -100,7 +100,8 @@ def _why_empty(split: str, counters: dict[str, int], options: BuildOptions) -> s
     advice = (
         f"{counters['skipped_split']:,} of {counters['scanned']:,} rows passed the filters, but went to other splits."
         f" Splits are by speaker, and there are too few speakers for --val-fraction {options.val_fraction} and"
-        f" --test-fraction {options.test_fraction}; change those or --seed, or give a --validation-dataset-source"
+        f" --test-fraction {options.test_fraction}; change those or --seed, name a placeholder such as N/A with"
+        " --no-speaker, or give a --validation-dataset-source"
     )
     if counters["skipped_unreadable_audio"]:
         return f"{start}: its rows were all dropped: {taken}"

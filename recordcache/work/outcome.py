@@ -54,4 +54,4 @@ def read_manifests(run: Run) -> list[Manifest]:
             f"a worker cannot see {run.work_dir}; put the sources, the cache and the work folder on s3://, gs://"
             " or a filesystem that every worker has mounted"
         ) from None
-    return [Manifest(**{**row, "splits": tuple(row["splits"])}) for row in rows]
+    return [Manifest(**{**row, "splits": tuple(row["splits"]), "joined": tuple(row["joined"])}) for row in rows]

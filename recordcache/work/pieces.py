@@ -19,7 +19,8 @@ from recordcache.work import receipts, runs
 from recordcache.work.combine import Piece
 from recordcache.work.last_build import AUDIO_STATES, audio_state_lines
 from recordcache.work.ordering import Part, parts_path, read_parts
-from recordcache.work.shards import blob_home, counted_in
+from recordcache.work.shard_audio import blob_home
+from recordcache.work.shards import counted_in
 
 _WINDOW_SAMPLES, _HOP_SAMPLES = 400, 160
 _LISTS_LEVEL = 1

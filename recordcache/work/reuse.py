@@ -12,7 +12,7 @@ from recordcache.rules import audio_files
 from recordcache.units import Run, Unit
 from recordcache.work import ordering, receipts
 from recordcache.work.receipts import Receipt
-from recordcache.work.shards import blob_home
+from recordcache.work.shard_audio import blob_home
 
 
 def is_finished(unit: Unit, options: BuildOptions) -> bool:

@@ -3,7 +3,8 @@
 import contextlib
 import secrets
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from recordcache import storage
@@ -11,6 +12,8 @@ from recordcache.cache.layout import OWN_FOLDER
 from recordcache.checksums import fingerprint
 from recordcache.declare import StrPath
 from recordcache.units import Run, Unit
+
+_SECONDS_BETWEEN_CHECKS = 1.0
 
 _idle = threading.Condition()
 _busy: dict[str, int] = {}  # workers in this process, by run
@@ -67,6 +70,19 @@ def stop(run: Run) -> None:
 def check_alive(run: Run) -> None:
     if run.supervised and not storage.at(run.work_dir).exists(run_path(run, "alive")):
         raise Stopped
+
+
+def alive_check(run: Run) -> Callable[[], None]:
+    """A `check_alive` that is cheap enough to call for every row."""
+    due = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+
+    def check() -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+            check_alive(run)
+
+    return check
 
 
 @contextlib.contextmanager

@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 
 from recordcache import compression, json_lines, seekable, storage, utf8
 from recordcache.batch import Batch, to_ipc
-from recordcache.cache import blobs, layout
+from recordcache.cache import layout
 from recordcache.checksums import Checksum
 from recordcache.errors import UsageError
 from recordcache.options import BuildOptions
-from recordcache.rules.audio_files import choose_blobs
 from recordcache.rules.paths import is_url, move_paths
 from recordcache.storage import Bytes
-from recordcache.utf8 import TEXT, Floats, Integers, Mask
+from recordcache.utf8 import Floats, Integers
 from recordcache.work import receipts
 from recordcache.work.receipts import Receipt, Written
+from recordcache.work.shard_audio import store_audio
 
 _SHARD_LEVEL = -7  # Shards are read once, so speed matters more than size.
 _LARGEST_COUNT = 2**63 - 1
@@ -25,20 +25,15 @@ _LARGEST_COUNT = 2**63 - 1
 def write_shard(batch: Batch, options: BuildOptions) -> Receipt:
     batch = _in_input_order(batch)
     folder = receipts.unit_folder(batch.unit, options)
-    members = {split: _in_split(batch.rows, split) for split in batch.unit.splits}
-    batch, is_blob = choose_blobs(batch, np.logical_or.reduce(list(members.values())), options)
-    batch = move_paths(batch, options.moved_folders)
+    batch = move_paths(store_audio(batch, folder, options), options.moved_folders)
     contents: dict[str, Bytes] = {}
     splits = {}
-    for split, member in members.items():
-        chosen = np.flatnonzero(member)
+    for split in batch.unit.splits:
+        chosen = np.flatnonzero(batch.in_split(split))
         splits[split] = Written()
         if len(chosen):
-            blob_columns = _store_blobs(batch.rows, chosen, is_blob, blob_home(folder, split, options))
-            lines, measures = _records(batch.rows, chosen, blob_columns["blob"], split)
-            sidecars = pa.table({**measures, **blob_columns})
-            contents |= _compressed(lines, split, options)
-            contents[receipts.sidecars_kind(split)] = memoryview(to_ipc(sidecars))
+            lines, sidecars = _records(batch.rows, chosen, split, options)
+            contents |= split_contents(lines, sidecars, split, options)
             splits[split] = describe(sidecars)
     for kind, table in ((receipts.DROPPED, batch.dropped.sort_by("position")), (receipts.SEEN, batch.seen)):
         if table.num_rows:
@@ -55,25 +50,26 @@ def write_shard(batch: Batch, options: BuildOptions) -> Receipt:
         files={kind: Checksum.of(content) for kind, content in contents.items()},
         rows_before=batch.unit.rows_before if batch.numbered else None,
     )
-    # Checksums make syncing needless: a shard that a power cut damages is made again.
-    for kind, content in contents.items():
-        storage.at(folder).write(receipt.path(kind), content, durable=False)
+    write_files(receipt, contents)
     if not batch.fault:
         receipts.write_receipt(receipt)
     return receipt
 
 
-def _compressed(lines: pa.Array, split: str, options: BuildOptions) -> dict[str, Bytes]:
+def split_contents(lines: pa.Array, sidecars: pa.Table, split: str, options: BuildOptions) -> dict[str, Bytes]:
+    """A shard's files for one split, by kind."""
     data, offsets = utf8.unpack(lines)
-    if not options.compressed:
-        return {receipts.records_kind(split): compression.compress(data.data, _SHARD_LEVEL)}
-    frames, sizes = seekable.compress_lines(data.data, offsets)
-    return {receipts.records_kind(split): frames, receipts.frames_kind(split): sizes}
+    contents: dict[str, Bytes] = {receipts.sidecars_kind(split): memoryview(to_ipc(sidecars))}
+    if options.compressed:
+        frames, sizes = seekable.compress_lines(data.data, offsets)
+        return contents | {receipts.records_kind(split): frames, receipts.frames_kind(split): sizes}
+    return contents | {receipts.records_kind(split): compression.compress(data.data, _SHARD_LEVEL)}
 
 
-def blob_home(unit_folder: str, split: str, options: BuildOptions) -> str:
-    """Under a sample limit it is not yet known which blobs are kept, so they wait beside their shard."""
-    return f"{unit_folder if split in options.sample_limits else options.cache_dir}/{layout.blob_folder(split)}"
+def write_files(receipt: Receipt, contents: dict[str, Bytes]) -> None:
+    # Checksums make syncing needless: a shard that a power cut damages is made again.
+    for kind, content in contents.items():
+        storage.at(receipt.folder).write(receipt.path(kind), content, durable=False)
 
 
 def describe(sidecars: pa.Table) -> Written:
@@ -118,33 +114,10 @@ def _in_input_order(batch: Batch) -> Batch:
     return batch.with_columns(**{name: ordered[name] for name in ordered.schema.names})
 
 
-def _in_split(rows: pa.RecordBatch, split: str) -> Mask:
-    column = rows["split"]
-    mask: Mask = utf8.as_mask(pc.equal(column.dictionary, split))[column.indices.to_numpy()]
-    return mask
-
-
-def _store_blobs(rows: pa.RecordBatch, chosen: Integers, is_blob: Mask, folder: str) -> dict[str, pa.Array]:
-    with_blob = np.flatnonzero(is_blob[chosen])
-    if not len(with_blob):
-        return {"blob": pa.nulls(len(chosen), TEXT), "blob_bytes": pa.nulls(len(chosen))}
-    data, offsets = utf8.unpack(rows["audio_bytes"])
-    names: list[str | None] = [None] * len(chosen)
-    contents = {}
-    for place, row in zip(with_blob.tolist(), chosen[with_blob].tolist(), strict=True):
-        content = data[offsets[row] : offsets[row + 1]].data
-        names[place] = name = blobs.blob_name(content)
-        contents[name] = content
-    blobs.store_blobs(folder, contents)
-    return {"blob": pa.array(names, TEXT), "blob_bytes": pa.array(np.diff(offsets)[chosen])}
-
-
-def _records(
-    rows: pa.RecordBatch, chosen: Integers, blob_names: pa.Array, split: str
-) -> tuple[pa.Array, dict[str, pa.Array]]:
+def _records(rows: pa.RecordBatch, chosen: Integers, split: str, options: BuildOptions) -> tuple[pa.Array, pa.Table]:
     """The JSON Lines of the chosen rows, and the values that their sidecars are made from."""
-    columns = [rows[name] for name in ("speaker_id", "transcript", "audio_path", "utterance_id")]
-    speakers, transcripts, paths, ids = utf8.take_each(columns, chosen)
+    columns = [rows[name] for name in ("speaker_id", "transcript", "audio_path", "utterance_id", "blob")]
+    speakers, transcripts, paths, ids, blob_names = utf8.take_each(columns, chosen)
     lines = json_lines.encode(
         {
             "audio_blob_path": utf8.join(f"{layout.blob_folder(split)}/", blob_names),
@@ -155,13 +128,18 @@ def _records(
             "utterance_id": ids,
         }
     )
-    return lines, {
+    sidecars = {
         "position": rows["position"].take(chosen).cast(pa.uint32()),
-        "line_bytes": pa.array(np.diff(utf8.unpack(lines)[1]).astype(np.uint32)),
-        "num_samples": pa.array(sample_counts(rows["duration"].to_numpy()[chosen])),
-        "remote": pa.array(is_url(paths) & ~utf8.is_valid(blob_names)),
-        "transcript_lengths": pa.array(utf8.lengths(transcripts).astype(np.uint32)),
+        "line_bytes": np.diff(utf8.unpack(lines)[1]).astype(np.uint32),
+        "num_samples": sample_counts(rows["duration"].to_numpy()[chosen]),
+        "transcript_lengths": utf8.lengths(transcripts).astype(np.uint32),
+        "remote": is_url(paths) & ~utf8.is_valid(blob_names),
+        "blob": blob_names,
+        "blob_bytes": rows["blob_bytes"].take(chosen),
     }
+    if options.unique_ids:
+        sidecars["id_hash"] = utf8.hashes(ids)
+    return lines, pa.table(sidecars)
 
 
 def sample_counts(seconds: Floats) -> NDArray[np.uint64]:

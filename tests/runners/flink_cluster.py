@@ -30,6 +30,9 @@ rest.address: 127.0.0.1
 rest.bind-address: 127.0.0.1
 rest.port: {rest_port}
 io.tmp.dirs: {folder}
+restart-strategy.type: fixed-delay
+restart-strategy.fixed-delay.attempts: 10
+restart-strategy.fixed-delay.delay: 5 s
 heartbeat.interval: 2000
 heartbeat.timeout: 30000
 taskmanager.host: 127.0.0.1

@@ -23,7 +23,7 @@ def prism(folder):
 
 
 def gcs(folder):
-    call("go", "install", "github.com/fsouza/fake-gcs-server@v1.52.2", GOBIN=str(folder))
+    call("go", "install", "github.com/fsouza/fake-gcs-server@v1.56.1", GOBIN=str(folder))
 
 
 def seaweedfs(folder):

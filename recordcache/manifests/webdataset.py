@@ -1,0 +1,150 @@
+"""WebDataset tars. Each is one unit, and each sample a row."""
+
+import codecs
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from recordcache import audio, storage
+from recordcache.manifests.columns import (
+    DURATIONS,
+    MILLISECONDS,
+    SPEAKERS,
+    TRANSCRIPTS,
+    Columns,
+    NotAManifest,
+    matching,
+)
+from recordcache.manifests.formats import Chunk, batch_bytes
+from recordcache.manifests.limits import MAX_AUDIO_BYTES, MAX_LINE_BYTES, too_large
+from recordcache.manifests.lines import NOT_UTF8
+from recordcache.manifests.objects import Malformed, leaves, lookup, parse_object, to_columns
+from recordcache.options import BuildOptions
+from recordcache.stores.database import DATABASE, Database, MissingIndex
+from recordcache.stores.tars import Sample, scan_samples
+from recordcache.units import Manifest, Span, Unit
+
+# Columns that are not keys of a sample's JSON.
+_KEY, _AUDIO, _INDEXED_SECONDS = "(sample key)", "(audio part)", "(index)"
+_SAMPLES_SEEN = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: Columns
+    notes: tuple[str, ...] = ()
+
+
+def _audio_part(sample: Sample, options: BuildOptions) -> str | None:
+    mapped = matching(options.mapped_columns("audio"), sample.parts)
+    return next(iter(mapped or [part for part in sample.parts if f".{part}".lower().endswith(audio.SUFFIXES)]), None)
+
+
+def _content(stream: BinaryIO, sample: Sample, part: str) -> bytes:
+    start, size = sample.parts[part]
+    stream.seek(start)
+    return stream.read(size)
+
+
+def _fields(stream: BinaryIO, sample: Sample, text_parts: tuple[str, ...]) -> dict[str, Any]:
+    """The sample's JSON, with its text parts under their names."""
+
+    def text(part: str) -> bytes:
+        if sample.parts[part][1] > MAX_LINE_BYTES:
+            raise Malformed(f"its part {part} is larger than the limit of {MAX_LINE_BYTES >> 20} MiB")
+        return _content(stream, sample, part).removeprefix(codecs.BOM_UTF8)
+
+    try:
+        fields = next((parse_object(text(part)) for part in matching(["json"], sample.parts)), {})
+        return fields | {name: text(part).decode() for name in text_parts for part in matching([name], sample.parts)}
+    except UnicodeDecodeError:
+        raise Malformed(NOT_UTF8) from None
+
+
+def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
+    keys: dict[str, None] = {}
+    with storage.at(manifest.path).open(manifest.path) as stream:
+        samples = list(itertools.islice(scan_samples(stream, manifest.path), _SAMPLES_SEEN))
+        for sample in samples:
+            with contextlib.suppress(Malformed):
+                keys |= dict.fromkeys([*sample.parts, *dict(leaves(_fields(stream, sample, ())))])
+    if not samples:
+        return []
+
+    def pick(field: str, *defaults: str) -> tuple[str, ...]:
+        """A later sample may have a default that these lack."""
+        mapped = options.mapped_columns(field)
+        return matching(mapped or defaults, keys if mapped else keys | dict.fromkeys(defaults))
+
+    columns = Columns(
+        transcript=pick("transcript", "txt", *TRANSCRIPTS),
+        speaker=pick("speaker", *SPEAKERS),
+        duration=pick("duration", *DURATIONS, *MILLISECONDS),
+        id=(*pick("id", "id"), _KEY),
+        path=(),
+        audio=(_AUDIO,),
+        typed=True,
+        probes=True,
+    )
+    has_audio = any(_audio_part(sample, options) for sample in samples)
+    if not (has_audio and keys.keys() & set(columns.transcript)):
+        field = "transcript" if has_audio else "audio"
+        raise NotAManifest(
+            f"{manifest.path} has no {field} in its first samples. Their parts and JSON keys are:"
+            f" {', '.join(map(repr, list(keys)[:40]))}. Name the right one with --column {field}=NAME"
+        )
+    if manifest.joined:
+        columns = dataclasses.replace(columns, duration=(*columns.duration, _INDEXED_SECONDS))
+    return [Span(0, manifest.size, manifest.size, Layout(columns))]
+
+
+def _indexed_seconds(index: Database, sample: Sample, part: str) -> float | None:
+    """None unless the index has this member at this place, as it may be stale or be another dataset's."""
+    with contextlib.suppress(KeyError, RuntimeError, MissingIndex):
+        places = index.rows("SELECT byte_offset, byte_size FROM samples WHERE sample_key = ?", sample.key)
+        if (sample.start, sample.stop - sample.start) in places:
+            return getattr(index.media_metadata(f"{sample.key}.{part}"), "audio_duration", None)
+    return None
+
+
+def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
+    manifest, columns = unit.manifest, unit.span.layout.columns
+    index = Database(manifest.joined[0].removesuffix(f"/{DATABASE}")) if manifest.joined else None
+    records: list[dict[str, Any]] = []
+    rows: list[int] = []
+    malformed: list[tuple[int, str]] = []
+    reported = 0
+
+    def chunk(stop: int, *, last: bool) -> Chunk:
+        count = len(rows) + len(malformed)
+        return Chunk(to_columns(records, columns), np.array(rows, np.int64), count, stop - reported, last, malformed)
+
+    with storage.at(manifest.path).open(manifest.path) as stream:
+        for sample in scan_samples(stream, manifest.path):
+            if sample.start - reported >= batch_bytes(options, manifest, columns):
+                yield chunk(sample.start, last=False)
+                records, rows, malformed, reported = [], [], [], sample.start
+            row = len(rows) + len(malformed) + 1
+            try:
+                fields = _fields(stream, sample, columns.transcript) | {_KEY: sample.key}
+            except Malformed as error:
+                malformed.append((row, f"in {sample.key!r}, {error}"))
+                continue
+            if part := _audio_part(sample, options):
+                if sample.parts[part][1] > MAX_AUDIO_BYTES:
+                    raise too_large(f"{manifest.path}, {sample.key}.{part}")
+                fields[_AUDIO] = _content(stream, sample, part)
+                if index and all(lookup(fields, name) is None for name in columns.duration):
+                    fields[_INDEXED_SECONDS] = _indexed_seconds(index, sample, part)
+            records.append(fields)
+            rows.append(row)
+    yield chunk(manifest.size, last=True)
+
+
+def locate(unit: Unit, row: int) -> str:
+    return f"sample {row}"
