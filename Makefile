@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-runners lint bench lock
+.PHONY: demo test test-runners test-interop test-browser lint bench lock
 
 define environment
 	$(PYTHON) -m venv $(@D)
@@ -20,6 +20,7 @@ $(VENV)-%/ready: tests/%/requirements.lock pyproject.toml setup.py
 demo: $(VENV)/ready
 	$(BIN)/recordcache build --dataset-source examples/corpus --record-cache-dir demo-cache
 	$(BIN)/python examples/read_cache.py demo-cache
+	$(BIN)/recordcache report demo-cache --output demo-report.html
 
 test: $(VENV)/ready
 	$(BIN)/pytest --numprocesses auto
@@ -27,6 +28,12 @@ test: $(VENV)/ready
 test-runners: $(VENV)-runners/ready
 	$(VENV)-runners/bin/python -m tests.runners.install
 	tests/runners/isolated $(VENV)-runners/bin/pytest -rs tests/runners $(ARGS)
+
+test-interop: $(VENV)-interop/ready
+	$(VENV)-interop/bin/pytest tests/interop
+
+test-browser: $(VENV)/ready
+	$(BIN)/pytest -rs tests/browser
 
 # mypy does not follow setup.py's mapping of folders, so it is shown links in the installed shape.
 lint: $(VENV)/ready
@@ -40,7 +47,8 @@ bench: $(VENV)/ready
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # The cloud extras have their own environment: with them installed, Beam takes twice as long to import.
-LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev pyproject.toml
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:
-	$(LOCK) --all-extras -o tests/runners/requirements.lock
-	$(LOCK) --extra av --constraint tests/runners/requirements.lock -o requirements.lock
+	$(LOCK) --group dev --all-extras -o tests/runners/requirements.lock
+	$(LOCK) --group interop -o tests/interop/requirements.lock
+	$(LOCK) --group dev --extra av --extra report --extra tokenizer --constraint tests/runners/requirements.lock -o requirements.lock

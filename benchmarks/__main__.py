@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import builds, reads
+from benchmarks import builds, formats, reads, tools
 
 BENCHMARKS = {
     each.__name__: each
@@ -16,7 +16,14 @@ BENCHMARKS = {
         builds.workers,
         builds.rebuilds,
         builds.start_up,
+        formats.other_formats,
+        formats.probing,
         reads.cache_reads,
+        reads.compressed_reads,
+        reads.store_reads,
+        tools.reshard,
+        tools.insight,
+        tools.many_shards,
     )
 }
 

@@ -1,13 +1,17 @@
 """Benchmarks of random reads. Each reader is timed in a process of its own, once it is open."""
 
+import io
+import os
 import statistics
 import subprocess
 import sys
+import tarfile
 
 from benchmarks.builds import Bench
 from benchmarks.measure import run_once
+from recordcache.stores import write_index
 
-READS = 100_000
+READS, SAMPLES = 100_000, 40_000
 TIMER = """
 import random, time
 {opening}
@@ -47,3 +51,29 @@ def cache_reads(bench: Bench) -> None:
     compare_rates(
         "Random reads", bench, {name: f"{code}; keys = range(len(reader))" for name, code in openings.items()}
     )
+
+
+def compressed_reads(bench: Bench) -> None:
+    run_once(bench.ours(bench.corpus("tsv", 1_000_000), "--compression", "zstd"))
+    opening = f"import recordcache; reader = recordcache.open_split({str(bench.folder / 'ours')!r})"
+    compare_rates("Random reads, compressed", bench, {"open_split": f"{opening}; keys = range(len(reader))"})
+
+
+def store_reads(bench: Bench) -> None:
+    shards, lines = bench.folder / "shards", bench.folder / "lines.jsonl"
+    shards.mkdir(exist_ok=True)
+    for shard in range(SAMPLES // 5000):
+        with tarfile.open(shards / f"{shard}.tar", "w") as archive:
+            for number in range(5000 * shard, 5000 * (shard + 1)):
+                member = tarfile.TarInfo(f"{number}.bin")
+                member.size = 8000
+                archive.addfile(member, io.BytesIO(os.urandom(member.size)))
+    lines.write_text("".join(f'{{"text": "{"word " * 40}{number}"}}\n' for number in range(SAMPLES)))
+    for store, path, suffix in (("WebdatasetFileStore", shards, "bin"), ("JsonlFileStore", lines, "json")):
+        write_index(path)
+        keys = f"keys = [f'{{n}}.{suffix}' for n in range({SAMPLES})]"
+        openings = {"recordcache": f"from recordcache.stores import *; reader = {store}({str(path)!r}); {keys}"}
+        if bench.peers_python:
+            imports = f"from megatron.energon.cache.file_store import EPath, {store}"
+            openings["Energon"] = f"{imports}; reader = {store}(EPath({str(path)!r})); {keys}"
+        compare_rates(f"Random reads, {store}", bench, openings, reads=20_000)

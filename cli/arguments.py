@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from recordcache.declare import Option, Options, declared
+from recordcache.errors import UsageError
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -62,7 +63,6 @@ def _add_flag(group: Any, option: Option) -> None:
         dest=option.name,
         action="append" if option.repeats else "store",
         type=option.kind,
-        required=required,
         default=argparse.SUPPRESS,
         metavar=_metavar(option),
         help=text,
@@ -71,4 +71,7 @@ def _add_flag(group: Any, option: Option) -> None:
 
 def options_from(args: argparse.Namespace, options_class: type[T]) -> T:
     names = {each.name for each in declared(options_class)}
+    for each in declared(options_class):
+        if each.default is dataclasses.MISSING and each.name not in args:
+            raise UsageError(f"{each.flag} is required; see --help")
     return options_class(**{name: value for name, value in vars(args).items() if name in names})

@@ -1,6 +1,7 @@
 """`recordcache build`."""
 
 import argparse
+import os
 import shlex
 import sys
 import time
@@ -24,6 +25,8 @@ def add_parsers(commands: Commands) -> None:
 
 
 def _build(args: argparse.Namespace) -> int:
+    if args.dry_run and "record_cache_dir" not in args:
+        args.record_cache_dir = os.devnull
     options, began = options_from(args, BuildOptions), time.monotonic()
     if args.dry_run:
         from recordcache.cli.preview import say_preview

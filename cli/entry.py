@@ -9,12 +9,12 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from recordcache.cli import build, outputs, upkeep
+from recordcache.cli import build, insight, outputs, upkeep
 from recordcache.cli.terminal import say
 from recordcache.errors import RecordCacheError, UsageError
 
 # Each adds its parsers. They import what they need when they run, so that `--help` is quick.
-_COMMANDS = (build, upkeep, outputs)
+_COMMANDS = (build, insight, upkeep, outputs)
 _FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
 
 

@@ -3,18 +3,21 @@
 import sys
 from collections.abc import Sequence
 
+from recordcache.cache.advice import about_audio_files
 from recordcache.cli.terminal import human_size, say, say_table
 from recordcache.manifests.columns import Columns
 from recordcache.manifests.preview import preview_build
 from recordcache.options import FIELDS, BuildOptions
 from recordcache.pipelines.preflight import checked_runner
 from recordcache.rules import reasons
+from recordcache.rules.tokens import model_digest
 
 _MOST_FILES = 20
 
 
 def say_preview(options: BuildOptions) -> None:
     checked_runner(options)
+    model_digest(options)
     preview = preview_build(options)
     manifests = preview.listing.manifests
     _say_files(
@@ -36,7 +39,7 @@ def say_preview(options: BuildOptions) -> None:
     )
     say("\nNothing was written.")
     sys.stdout.flush()
-    for warning in preview.listing.warnings + preview.notes:
+    for warning in [*preview.listing.warnings, *preview.notes, *about_audio_files(preview.audio_paths)]:
         say(f"\nwarning: {warning}", sys.stderr)
 
 

@@ -1,22 +1,21 @@
 """Printing. Text from a corpus must not steer the terminal."""
 
-import re
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-# Control characters, line separators, and the marks that reorder the text around them.
-_STEERING = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from recordcache.visible import visible
 
 
 def say(text: str = "", stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
-    safe = _STEERING.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    safe = "\n".join(map(visible, text.split("\n")))
     encoding = stream.encoding or "utf-8"
     print(safe.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def say_table(rows: Sequence[Sequence[str]], left_columns: int = 1) -> None:
+    rows = [list(map(visible, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = zip(row, widths, strict=True)

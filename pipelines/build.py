@@ -8,7 +8,7 @@ from recordcache import publishing, storage
 from recordcache.cache.advice import advise
 from recordcache.cache.publish import publish_cache, refuse_foreign_files
 from recordcache.cache.summary import BuildSummary, read_summary
-from recordcache.errors import CacheError, InputError
+from recordcache.errors import CacheError, InputError, UsageError
 from recordcache.manifests.sources import Listing, changed_during_build, list_manifests
 from recordcache.options import BuildOptions
 from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
@@ -37,6 +37,8 @@ def build_cache(
     listing = list_manifests(options)
     cache_dir = options.cache_dir
     refuse_foreign_files(cache_dir)
+    if options.work_dir and storage.at(str(options.work_dir)).exists(str(options.work_dir)):
+        raise UsageError(f"--work-dir {options.work_dir} is a file; give a folder")
     work_dir = runs.work_folder(cache_dir, options.work_dir)
     run_id = runs.new_run_id()
     # Steps without a version still reuse shards between the waves of this run.
@@ -53,6 +55,8 @@ def build_cache(
                     storage.at(work_dir).remove_tree(receipts.shards_folder(work_dir))
                 summary = _stage(options, steps, listing, runner, run, on_progress)
                 _check_unchanged(listing, options)
+                if last_build.inputs_fingerprint(options, listing, version) != inputs:
+                    raise changed_during_build(str(options.tokenizer_model))
                 last_build.remember(cache_dir, run, inputs, summary)
                 publish_cache(cache_dir, run.id, summary)
                 last_build.remember_versions(cache_dir, summary)
@@ -84,7 +88,8 @@ def _stage(
         metrics.update(launch(BuildRecordCache(options, steps=steps, _run=wave), runner, run, poll))
         result = outcome.take_outcome(run)
         if result.fault:
-            raise InputError(result.fault)
+            # A manifest that was passed over may be the one that the user meant.
+            raise InputError(". Also, ".join([result.fault, *listing.warnings[:2] * ("--column" in result.fault)]))
         # Later waves reuse this run's own work, which is no news.
         reused_units = result.reused_units if reused_units is None else reused_units
         if not result.unsatisfied:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -15,7 +16,9 @@ from recordcache.extras import require
 
 SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".aiff", ".aif", ".sph")
 
-_HEAD_BYTES = 512
+_HEAD_BYTES = 4096
+_XING = re.compile(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.DOTALL)  # with counts of frames and bytes
+_TRAILING_TAG_BYTES = 256
 _UNKNOWN_FRAMES = 1 << 62  # libsndfile gives the largest count it has for a stream of unknown length.
 _EMPTY_WAV_BYTES = 1024
 
@@ -46,16 +49,18 @@ def probe_bytes(content: bytes, name: str) -> AudioInfo | None:
 
 def suffix_of(content: bytes, path: str | None = None) -> str:
     """By the content where that tells, as names are often missing or wrong."""
-    head = _head(io.BytesIO(content))
+    head, size = _head(io.BytesIO(content))
     known = {b"RIFF": ".wav", b"RF64": ".wav", b"fLaC": ".flac", b"OggS": ".opus" if b"OpusHead" in head else ".ogg"}
-    by_container = {"mp4": ".m4a", "matroska": ".webm", "aac": ".aac"}.get(_container_for_av(head) or "")
+    by_container = {"mp4": ".m4a", "matroska": ".webm", "aac": ".aac"}.get(_container_for_av(head, size) or "")
     named = next((suffix for suffix in SUFFIXES if (path or "").lower().endswith(suffix)), ".wav")
-    return known.get(head[:4]) or by_container or (".mp3" if head[:1] == b"\xff" and head[1:2] >= b"\xe0" else named)
+    return known.get(head[:4]) or by_container or (".mp3" if _is_mpeg(head) else named)
 
 
 def container_for_av(stream: BinaryIO) -> str | None:
-    """FFmpeg's name for the format, if soundfile cannot be trusted with it."""
-    container = _container_for_av(_head(stream))
+    """FFmpeg's name for the format, if soundfile cannot be trusted to decode it and seek in it."""
+    head, _ = _head(stream)
+    is_streamed_flac = head.startswith(b"fLaC") and not int.from_bytes(head[21:26]) % (1 << 36)
+    container = "flac" if is_streamed_flac else _container_for_av(head, -1)
     stream.seek(0)
     return container
 
@@ -91,8 +96,8 @@ def decode_with_av(stream: BinaryIO, name: str, container: str) -> Iterator[tupl
 
 
 def _probe(stream: BinaryIO, name: str, *, is_local: bool) -> AudioInfo | None:
-    head = _head(stream)
-    container = _container_for_av(head)
+    head, size = _head(stream)
+    container = _container_for_av(head, size)
     if container is None:
         stream.seek(0)
         # Given a name, libsndfile reads without calling back into Python.
@@ -100,7 +105,7 @@ def _probe(stream: BinaryIO, name: str, *, is_local: bool) -> AudioInfo | None:
         if info is not None and 0 < info.frames < _UNKNOWN_FRAMES:
             return info
         # Written to a pipe, so the length was never filled in.
-        streamed = info is not None and stream.seek(0, io.SEEK_END) > _EMPTY_WAV_BYTES
+        streamed = info is not None and size > _EMPTY_WAV_BYTES
         container = {b"RIFF": "wav", b"fLaC": "flac", b"OggS": "ogg"}.get(head[:4]) if streamed else None
     return _count_packets(stream, name, container) if container else None
 
@@ -113,27 +118,34 @@ def _soundfile_header(file: str | BinaryIO) -> AudioInfo | None:
         return None
 
 
-def _head(stream: BinaryIO) -> bytes:
-    """The first bytes after any ID3 tags."""
-    start, head = 0, stream.read(_HEAD_BYTES)
+def _head(stream: BinaryIO) -> tuple[bytes, int]:
+    """The first bytes after any ID3 tags and padding, and the size of the file from there."""
+    start = stream.seek(0)
+    head = stream.read(_HEAD_BYTES)
     while head.startswith(b"ID3") and len(head) >= 10:
         start += 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(head[6:10])))
         stream.seek(start)
         head = stream.read(_HEAD_BYTES)
-    return head
+    padding = len(head) - len(head.lstrip(b"\0")) if head.startswith(bytes(4)) else 0
+    return head[padding:], stream.seek(0, io.SEEK_END) - start - padding
 
 
-def _container_for_av(head: bytes) -> str | None:
+def _is_mpeg(head: bytes) -> bool:
+    return head[:1] == b"\xff" and head[1:2] >= b"\xe0"
+
+
+def _container_for_av(head: bytes, size: int) -> str | None:
     if head[4:8] == b"ftyp":
         return "mp4"
     if head.startswith(b"\x1a\x45\xdf\xa3"):
         return "matroska"
-    if len(head) > 1 and head[0] == 0xFF and head[1] >= 0xE0:
-        if head[1] & 0x06 == 0:
-            return "aac"
-        # With no length header, libsndfile guesses from the first frame's bit rate.
-        return None if b"Xing" in head[:64] or b"Info" in head[:64] else "mp3"
-    return None
+    if not _is_mpeg(head):
+        return None
+    if head[1] & 0x06 == 0:
+        return "aac"
+    # libsndfile believes the length header of a file that was cut or joined, and without one it guesses.
+    length_header = _XING.search(head[:64])
+    return None if length_header and 0 <= size - int.from_bytes(length_header[1]) <= _TRAILING_TAG_BYTES else "mp3"
 
 
 def _count_packets(stream: BinaryIO, name: str, container: str) -> AudioInfo | None:
@@ -143,6 +155,7 @@ def _count_packets(stream: BinaryIO, name: str, container: str) -> AudioInfo | N
             audio = opened.streams.audio[0]
             # Packets before time 0 prime the decoder, and are not heard.
             ticks = sum(max(0, (each.duration or 0) + min(each.pts or 0, 0)) for each in opened.demux(audio))
+            ticks -= min(audio.start_time or 0, ticks) if container == "mp3" else 0  # MP3 marks its priming so.
             frames = round(ticks * audio.time_base * (audio.rate or 0))
             return AudioInfo(frames, audio.rate, audio.channels) if frames else None
     except (av.FFmpegError, IndexError):

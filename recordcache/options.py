@@ -88,6 +88,13 @@ class BuildOptions(RunOptions):
         "sentencepiece",
         choices=("sentencepiece", "character"),
     )
+    tokenizer_model: StrPath | None = option(
+        _CACHE,
+        "fill token_lengths with this SentencePiece model. The trainer never recomputes them, so it must be the"
+        " model that you will train with",
+        None,
+        is_path=True,
+    )
     audio_path_prefixes: Sequence[str] = option(
         _CACHE,
         "write audio paths below the folder OLD as below NEW, where the trainer will find them",
@@ -151,6 +158,8 @@ class BuildOptions(RunOptions):
             )
         if self.write_test_split and (self.validation_dataset_sources or not self.test_fraction):
             raise UsageError("--write-test-split needs --test-fraction above 0, and no --validation-dataset-source")
+        if self.tokenizer_model and self.tokenizer != "sentencepiece":
+            raise UsageError("--tokenizer-model is a SentencePiece model, so it cannot go with --tokenizer character")
         if self.min_audio_duration_sec <= 0:
             raise UsageError("--min-audio-duration-sec must be above 0")
         flags = {each.name: each.flag for each in declared(BuildOptions)}

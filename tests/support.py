@@ -59,6 +59,12 @@ def write_tsv(path, table):
     return path
 
 
+def write_jsonl(path, table):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in table))
+    return path
+
+
 def write_parquet(path, table, **settings):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table if isinstance(table, pa.Table) else pa.Table.from_pylist(table), path, **settings)

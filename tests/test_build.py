@@ -106,11 +106,12 @@ def test_the_summary_file_has_what_was_asked_and_counted(tmp_path):
     assert summary["splits"]["train"]["counters"]["skipped_no_alnum"] == 0
 
 
-def test_a_manifest_called_train_jsonl_is_not_overwritten(tmp_path):
-    (tmp_path / "train.jsonl").write_text('{"text": "mine"}\n')
+@pytest.mark.parametrize("name", ["train.jsonl", "recordcache.json"])
+def test_a_file_of_the_users_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text('{"text": "mine"}\n')
     with pytest.raises(UsageError, match="not part of a cache"):
         build(write_tsv(tmp_path / "m.tsv", rows(40)), tmp_path)
-    assert (tmp_path / "train.jsonl").read_text() == '{"text": "mine"}\n'
+    assert (tmp_path / name).read_text() == '{"text": "mine"}\n'
 
 
 @pytest.mark.parametrize(

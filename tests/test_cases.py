@@ -57,5 +57,7 @@ def test_the_cases_are_there():
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.parent.name}/{case.name}")
 def test_case(case, unit_bytes, tmp_path, capsys):
     spec, args = prepare(case, tmp_path)
+    if case.name == "audiofolder":  # Units of rows that are probed are 256 times smaller.
+        unit_bytes *= 256
     status = main([*args, f"--unit-bytes={unit_bytes}"])
     check(case, spec, tmp_path, status, capsys.readouterr().err)

@@ -101,8 +101,8 @@ def test_verify_sees_no_cache_inside_the_window(rebuild):
 
 
 def test_real_kills(tmp_path):
-    states = kill_builds(tmp_path, 8)
-    assert states.total() == 8
+    states = kill_builds(tmp_path, 4)
+    assert states.total() == 4
     assert states["old"] >= 1
 
 

@@ -52,6 +52,8 @@ def test_reading_and_an_unchanged_build_never_import_beam(tmp_path):
     build(manifest, cache)
     commands = [
         ["verify", cache],
+        ["inspect", cache],
+        ["report", cache, "--json"],
         ["clean", cache],
         ["build", f"--dataset-source={manifest}", f"--record-cache-dir={cache}"],
     ]

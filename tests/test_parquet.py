@@ -72,3 +72,19 @@ def test_a_damaged_file_is_named(tmp_path, damage):
     manifest = write_parquet(tmp_path / "m.parquet", rows(50))
     manifest.write_bytes(damage(manifest.read_bytes()))
     assert f"{manifest} is cut short (truncated), corrupt" in read_fault(manifest, skip_malformed_rows=True)
+
+
+def test_columns_that_the_reference_passes_over_do_not_change_its_records(tmp_path):
+    row = {
+        "text": None,
+        "Transcript": "x",
+        "Path": "/x",
+        "audio": {"path": "/a"},
+        "id": b"x",
+        "utterance_id": "x",
+        "offset": 1,
+    }
+    manifest = write_parquet(tmp_path / "m.parquet", [row])
+    assert read_rows(manifest, "transcript", "audio_path", "utterance_id", "offset") == [(None, "/a", "/a", None)]
+    for field in ("audio", "path"):
+        assert "no column 'typo'" in read_fault(manifest, columns={"path": "Path", field: "typo"})

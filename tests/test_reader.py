@@ -166,3 +166,12 @@ def test_what_is_absent_or_too_new_is_named(cache, tmp_path):
     (cache / "recordcache.json").write_text('{"format_version": 2}')
     with pytest.raises(CacheError, match=r"format_version 2.*upgrade"):
         open_split(cache)
+
+
+def test_a_pickled_split_goes_by_the_records_not_by_a_summary_left_behind(cache):
+    pickled, original = pickle.dumps(open_split(cache)), (cache / "train.jsonl").read_bytes()
+    (cache / "train.jsonl").write_bytes(original.replace(b"Sentence", b"Sentinel"))
+    with pytest.raises(CacheError, match="different build"):
+        pickle.loads(pickled)
+    (cache / "train.jsonl").write_bytes(original)
+    assert pickle.loads(pickled)[0].transcript.startswith("Sentence")

@@ -39,8 +39,7 @@ def test_a_source_that_cannot_be_read_is_refused(tmp_path, name, cause):
 
 def test_a_dead_link_is_not_passed_over(tmp_path):
     (tmp_path / "m.tsv").symlink_to("nowhere")
-    with pytest.raises(InputError, match=r"m\.tsv is a link"):
-        list_manifests(options(tmp_path))
+    assert "m.tsv is a link" in read_fault(tmp_path)
 
 
 def test_a_table_with_no_transcript_is_refused_unless_its_folder_has_better(tmp_path):

@@ -103,3 +103,8 @@ def test_cells_are_trimmed_of_unicode_whitespace_only(manifest):
 def test_an_endless_line_is_refused(manifest, unit_bytes):
     manifest.write_bytes(HEADER.encode() + b"a\tb\t1\n" + b"x" * (17 << 20))
     assert "line 3: the line is longer than the limit of 16 MiB" in read_fault(manifest, unit_bytes=unit_bytes)
+
+
+def test_doubled_carriage_returns_end_a_quoted_field(manifest):
+    manifest.write_bytes(b'path\ttext\r\r\na\t"hello"\r\r\n')
+    assert read_rows(manifest, "transcript") == ["hello"]

@@ -9,6 +9,7 @@ import soundfile
 
 from recordcache import CacheError, clean_cache, verify_cache
 from recordcache.cache import layout
+from recordcache.cache.summary import BuildSummary
 from recordcache.cli import main
 from tests.support import audio_rows, build, contents, rows, write_parquet, write_tsv
 
@@ -36,12 +37,23 @@ def test_a_flip_of_any_byte_is_caught_unless_the_trainer_rewrites_the_file(cache
     assert is_sound(cache)
     for name in contents(cache):
         original = (cache / name).read_bytes()
-        for position in range(len(original)):
+        for position in range(
+            0, len(original), 7 if name == layout.SUMMARY else 1
+        ):  # The next test has all of its bytes.
             flipped = bytearray(original)
             flipped[position] ^= 1 << position % 8
             (cache / name).write_bytes(flipped)
             assert is_sound(cache) == layout.is_rewritten_by_trainer(name), (name, position)
         (cache / name).write_bytes(original)
+
+
+def test_the_summary_notices_a_flip_of_any_of_its_bytes(built):
+    original = (built / layout.SUMMARY).read_bytes()
+    assert BuildSummary.from_bytes(original)
+    for position, byte in enumerate(original):
+        assert not BuildSummary.from_bytes(
+            original[:position] + bytes([byte ^ 1 << position % 8]) + original[position + 1 :]
+        )
 
 
 @pytest.mark.parametrize(
@@ -132,3 +144,12 @@ def test_clean_does_not_follow_a_linked_blob_folder(cache, tmp_path):
     (tmp_path / "elsewhere" / f"{'0' * 64}.bin").touch()
     assert clean_cache(cache).blobs.files == 0
     assert verify_cache(cache).ok
+
+
+@pytest.mark.parametrize("split", ["train", "validation"])
+def test_lost_records_are_noticed_without_a_summary(cache, split):
+    for name in ("recordcache.json", f"{split}.jsonl"):
+        (cache / name).unlink()
+    assert "lost its records" in verify_cache(cache).problems[0]
+    with pytest.raises(CacheError, match="nothing was removed"):
+        clean_cache(cache)

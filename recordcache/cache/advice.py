@@ -20,10 +20,11 @@ _FAR = 0.5  # of the share that was asked for
 
 def advise(summary: BuildSummary, options: BuildOptions) -> list[str]:
     sample = [each for split in summary.splits for each in sample_records(open_split_files(options.cache_dir, split))]
+    paths = [each["audio_path"] for each in sample if each["audio_path"] and not each["audio_blob_path"]]
     checks = [
         _about_missing_validation(summary),
         _about_sources(summary),
-        _about_audio_files(sample) if not options.audio_path_prefixes else (),  # The mount may not be here.
+        about_audio_files(paths) if not options.audio_path_prefixes else (),  # The mount may not be here.
         _about_ids(sample),
         _about_split_keys(sample) if not options.validation_dataset_sources else (),
         _about_shares(summary, sample, options)
@@ -56,8 +57,7 @@ def _about_sources(summary: BuildSummary) -> Iterator[str]:
         yield f"the source {source.path} gave no record: {cause}"
 
 
-def _about_audio_files(sample: Records) -> Iterator[str]:
-    paths = [each["audio_path"] for each in sample if each["audio_path"] and not each["audio_blob_path"]]
+def about_audio_files(paths: list[str]) -> Iterator[str]:
     checked = [path for path in paths[:: len(paths) // _PATHS_CHECKED + 1] if not storage.is_remote(path)]
     if missing := [path for path in checked if not os.path.exists(path)]:
         yield (

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recordcache import publishing, storage
 from recordcache.cache import layout
 from recordcache.cache.scan import line_blocks
-from recordcache.cache.split_files import find_records, open_split_files
+from recordcache.cache.split_files import find_records, open_split_files, orphaned_splits
 from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.checksums import Checksum
 from recordcache.errors import CacheError
@@ -52,6 +52,10 @@ def clean_cache(
         elif publishing.is_unfinished(folder):
             raise CacheError(
                 f"a build was stopped while it published {folder}; run it again, or clean without --dry-run"
+            )
+        if lost := orphaned_splits(folder):
+            raise CacheError(
+                f"{folder} has lost its {lost[0]} records, so nothing was removed; see `recordcache verify`"
             )
         for path, is_blob in list(_unneeded_files(folder, read_summary(folder))):
             _count(path, result.blobs if is_blob else result.leftovers)

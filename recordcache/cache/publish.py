@@ -2,7 +2,7 @@
 
 from recordcache import publishing, storage
 from recordcache.cache import layout
-from recordcache.cache.summary import BuildSummary
+from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.errors import UsageError
 
 
@@ -26,6 +26,14 @@ def refuse_foreign_files(cache_dir: str) -> None:
     if files.exists(cache_dir):
         raise UsageError(f"--record-cache-dir {cache_dir} is a file; give a folder")
     names = {entry.name for entry in files.list(cache_dir)}
+    if (
+        layout.SUMMARY in names
+        and names.isdisjoint({*layout.RECORD_FILES, layout.OWN_FOLDER})
+        and not read_summary(cache_dir)
+    ):
+        raise UsageError(
+            f"{cache_dir}/{layout.SUMMARY} is not part of a cache, and a build would replace it; move it away"
+        )
     for name in sorted(names.intersection(layout.RECORD_FILES)):
         if names.isdisjoint(layout.sidecar_name(name, sidecar) for sidecar in layout.SIDECAR_TYPES):
             with files.open(f"{cache_dir}/{name}") as stream:

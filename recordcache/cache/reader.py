@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recordcache import storage
 from recordcache.cache.blobs import read_blob
-from recordcache.cache.split_files import SplitFiles, open_split_files
+from recordcache.cache.split_files import Build, SplitFiles, open_split_files
 from recordcache.errors import CacheError
 from recordcache.offsets import OffsetIndex
 
@@ -172,8 +172,8 @@ class Split(Sequence[Record]):
         return _reopen, (self.cache_dir, self.name, self._files.build, self._rows)
 
 
-def _reopen(cache_dir: str, split: str, build: str, rows: range) -> Split:
+def _reopen(cache_dir: str, split: str, build: Build, rows: range) -> Split:
     files = open_split_files(cache_dir, split)
-    if files.build != build:
+    if not build.is_same_as(files.build, files.path):
         raise CacheError(f"{cache_dir} holds a different build than when this split was opened; open it again")
     return Split(cache_dir, split, files, rows)

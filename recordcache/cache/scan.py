@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from recordcache.cache.split_files import SplitFiles
+from recordcache.errors import CacheError
 from recordcache.offsets import OffsetIndex
 
 _BLOCK_BYTES = 8 << 20
@@ -24,11 +25,23 @@ def line_blocks(files: SplitFiles) -> Iterator[bytes]:
         yield rest
 
 
-def sample_records(files: SplitFiles, windows: int = 50, window_records: int = 100) -> list[dict[str, Any]]:
-    """Runs of records from all over the split, or all of a small one. Each run costs one read."""
-    offsets, records = files.sidecars["offsets"], list[dict[str, Any]]()
+def records_between(files: SplitFiles, first: int, stop: int) -> list[dict[str, Any]]:
+    """Records as they are stored, without their blobs, in one read."""
+    offsets = files.sidecars["offsets"]
     index = OffsetIndex(offsets.items, offsets.count, files.size)
-    for first in range(0, len(index), max(len(index) // windows, window_records)):
-        start, stop = index.span(first)[0], index.span(min(first + window_records, len(index)) - 1)[1]
-        records += map(orjson.loads, files.records.read(start, stop - start).split(b"\n")[:-1])
-    return records
+    if first >= (stop := min(stop, len(index))):
+        return []
+    start, end = index.span(first)[0], index.span(stop - 1)[1]
+    try:
+        if not start < end <= files.size:
+            raise ValueError
+        return list(map(orjson.loads, files.records.read(start, end - start).split(b"\n")[:-1]))
+    except ValueError:
+        raise CacheError(f"{files.path} is damaged near line {first + 1}; see `recordcache verify`") from None
+
+
+def sample_records(files: SplitFiles, windows: int = 50, window_records: int = 100) -> list[dict[str, Any]]:
+    """Runs of records from all over the split, or all of a small one."""
+    count = files.sidecars["offsets"].count
+    firsts = range(0, count, max(count // windows, window_records))
+    return [record for first in firsts for record in records_between(files, first, first + window_records)]

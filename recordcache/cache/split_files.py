@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from recordcache import publishing, storage
 from recordcache.cache import layout
 from recordcache.cache.summary import BuildSummary, read_summary_bytes
-from recordcache.checksums import fingerprint
+from recordcache.checksums import Checksum, fingerprint
 from recordcache.errors import CacheError
 from recordcache.offsets import IntegerFile, ReadsRanges
 from recordcache.seekable import SeekableReader
@@ -16,12 +16,29 @@ _PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
+class Build:
+    """Tells one build of a split from another."""
+
+    summary: str  # a digest
+    modified_ns: int
+    checksum: Checksum | None
+
+    def is_same_as(self, now: "Build", records_path: str) -> bool:
+        """Records that were written again count as the same only if their checksum shows it."""
+        return self == now or (
+            self.summary == now.summary
+            and self.checksum is not None
+            and self.checksum == Checksum.of_file(records_path)
+        )
+
+
+@dataclass(frozen=True)
 class SplitFiles:
     path: str  # of the records
     records: ReadsRanges
     size: int
     sidecars: dict[str, IntegerFile]
-    build: str  # differs between builds that wrote different records
+    build: Build
 
 
 class _Absent(CacheError):
@@ -35,6 +52,13 @@ def find_records(cache_dir: str, split: str) -> tuple[str, str] | None:
         if info := storage.at(cache_dir).stat(f"{cache_dir}/{name}"):
             return name, info.version
     return None
+
+
+def orphaned_splits(cache_dir: str) -> list[str]:
+    """Those that have lost their records: train, and any whose sidecars are still there."""
+    names = {entry.name for entry in storage.at(cache_dir).list(cache_dir)}.intersection(layout.FILES)
+    expected = {name.partition(".")[0] for name in names} | ({"train"} if names else set())
+    return [split for split in layout.SPLITS if split in expected and not find_records(cache_dir, split)]
 
 
 def splits_in(cache_dir: str) -> list[str]:
@@ -77,7 +101,7 @@ def _open(cache_dir: str, split: str) -> SplitFiles:
     written = summary.files.get(name) if summary else None
     # The trainer may have written its own cache over ours, and left our summary behind.
     ours = written is not None and written.size == file.info.size
-    build = fingerprint(summary_bytes) if ours else fingerprint(file.info.size, file.info.modified_ns)
+    build = Build(fingerprint(summary_bytes, file.info.size), file.info.modified_ns, written if ours else None)
     if name == layout.records_name(split, compressed=True):
         content = SeekableReader(file, path)
         return SplitFiles(path, content, content.size, sidecars, build)

@@ -12,7 +12,7 @@ import orjson
 from recordcache import storage
 from recordcache.cache import blobs, layout
 from recordcache.cache.scan import line_blocks
-from recordcache.cache.split_files import SplitFiles, open_split_files, splits_in
+from recordcache.cache.split_files import SplitFiles, open_split_files, orphaned_splits, splits_in
 from recordcache.cache.summary import BuildSummary, read_summary_bytes
 from recordcache.checksums import Checksum
 from recordcache.errors import CacheError, InputError
@@ -59,6 +59,8 @@ def verify_cache(cache_dir: str | os.PathLike[str], *, audio: bool = False) -> V
         else:
             result.has_checksums = True
             _check_files(folder, summary, result)
+    for split in orphaned_splits(folder):
+        result.add(f"the {split} split has lost its records: {layout.records_name(split)} is missing")
     for split in splits:
         try:
             _SplitCheck(folder, open_split_files(folder, split), result, audio).run(split)

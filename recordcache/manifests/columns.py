@@ -45,10 +45,9 @@ def in_milliseconds(name: str) -> bool:
 
 
 def matching(wanted: Sequence[str], found: Collection[str]) -> tuple[str, ...]:
-    """Exact names first, then those that differ in letter case or spaces."""
+    """The exact names or, if there is none, those that differ in letter case or spaces."""
     exact = [name for name in wanted if name in found]
-    loose = [each for name in wanted for each in found if _folded(each) == _folded(name)]
-    return tuple(dict.fromkeys(exact + loose))
+    return tuple(dict.fromkeys(exact or (each for name in wanted for each in found if _folded(each) == _folded(name))))
 
 
 def choose_columns(
@@ -61,7 +60,8 @@ def choose_columns(
 
     audio_names = options.mapped_columns("audio") or ("audio",)
     audio = matching([each for name in audio_names for each in (f"{name}.bytes", name)], binaries)
-    paths = pick("path", "path") + matching([f"{name}.path" for name in audio_names] * typed, values)
+    inner_paths = [f"{name}.path" for name in audio_names] * typed
+    paths = matching([*(options.mapped_columns("path") or ["path"]), *inner_paths], values)
     if not (paths or audio or options.mapped_columns("path")):
         paths = pick("audio", *OTHER_PATHS)
     durations = pick("duration", *DURATIONS) or pick("duration", *MILLISECONDS)
@@ -74,10 +74,14 @@ def choose_columns(
         audio=audio,
         typed=typed,
         probes=not durations,
+        # Beside a column that the reference reads, `offset` means nothing to it.
+        offset=matching(["offset"], values) if matching(["audio_filepath"], paths) else (),
     )
     lacking = "transcript" if not columns.transcript else "path" if not paths + audio else None
     if lacking:
-        found = ", ".join(repr(name[:60]) for name in [*values, *binaries][:40]) or "none"
+        found = (
+            ", ".join(repr(name[:60]) for name in [*values, *(f"{name} (bytes)" for name in binaries)][:40]) or "none"
+        )
         hint = "" if typed else ", or add a header line if these are data"
         raise NotAManifest(
             f"{path} has no {'audio' if lacking == 'path' else lacking} column. The columns found are: {found}."
@@ -88,5 +92,12 @@ def choose_columns(
 
 def unmatched_mappings(columns: Columns, options: BuildOptions) -> list[str]:
     """The fields that `--column` maps to columns which the file lacks."""
-    chosen = {**vars(columns), "audio": columns.audio + columns.path}
-    return [field for field in FIELDS if options.mapped_columns(field) and not chosen[field]]
+
+    def is_matched(field: str) -> bool:
+        names = options.mapped_columns(field)
+        if field != "audio":
+            return bool(matching(names, getattr(columns, field)))
+        spellings = [name + part for name in names for part in ("", ".bytes", ".path")]
+        return bool(matching(spellings, columns.audio + columns.path))
+
+    return [field for field in FIELDS if options.mapped_columns(field) and not is_matched(field)]

@@ -107,11 +107,12 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
     columns = choose_columns(manifest.path, options, keys, typed=True)
     # Looking for these in every row gives what the union of all keys would, with no pass to find it.
     harmless = [*TRANSCRIPTS, *SPEAKERS, *(DURATIONS if matching(DURATIONS, keys) else ()), *OTHER_PATHS]
-    widened = choose_columns(manifest.path, options, keys | dict.fromkeys(harmless), typed=True)
-    ids = columns.id or (() if options.mapped_columns("id") else ("id", "utterance_id"))
+    later = choose_columns(manifest.path, options, keys | dict.fromkeys(harmless), typed=True)
+    widened = {field: tuple(dict.fromkeys(getattr(later, field) + getattr(columns, field))) for field in FIELDS}
+    widened["id"] = columns.id or (() if options.mapped_columns("id") else ("id", "utterance_id"))
     segments = matching(["offset"], keys)
     size = span_bytes(options, manifest, dataclasses.replace(columns, offset=segments))
-    layout = Layout(dataclasses.replace(widened, id=ids, offset=segments or ("offset",)), encoding)
+    layout = Layout(Columns(**widened, typed=True, probes=columns.probes, offset=segments or ("offset",)), encoding)
     return lines.spans(manifest, encoding, 0, size, layout)
 
 

@@ -69,6 +69,8 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
         leaves = _leaves(file.schema_arrow)
         values = [name for name, kind in leaves.items() if cells.is_value(kind)]
         binaries = [name for name, kind in leaves.items() if cells.is_binary(kind)]
+        if "id" in file.schema_arrow.names and not options.mapped_columns("id"):  # Its type does not matter.
+            values = [name for name in values if name != "utterance_id"]
         columns = choose_columns(manifest.path, options, values, binaries, typed=True)
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         sizes = [(group.num_rows, _bytes_read(group, columns.names)) for group in groups]

@@ -81,5 +81,5 @@ def _verdict(
         lack = f"{plan.manifest.path} has no column {' or '.join(map(repr, options.mapped_columns(field)))}"
         if field in matched_nowhere:
             return f"{lack}, and no other manifest has; correct --column {field}=NAME", ()
-        notes.append(f"{lack}, so its rows have no {field}")
+        notes.append(f"{lack}, so --column {field}=NAME does nothing for it")
     return None, tuple(notes)

@@ -26,6 +26,7 @@ class Preview:
     columns: dict[Columns, list[str]] = field(default_factory=dict)  # with the sampled manifests that have them
     sampled: int = 0
     outcomes: collections.Counter[str] = field(default_factory=collections.Counter)  # rows by split or drop reason
+    audio_paths: list[str] = field(default_factory=list)  # of the sampled rows that are kept and need their file
     notes: list[str] = field(default_factory=list)
 
 
@@ -61,3 +62,5 @@ def _count(batch: Batch, preview: Preview, options: BuildOptions) -> None:
     ]
     preview.outcomes.update(judged.rows["split"].to_pylist() + reasons)
     preview.sampled += end
+    without_bytes = judged.rows["audio_path"].filter(judged.rows["audio_bytes"].is_null())
+    preview.audio_paths += without_bytes.to_pylist()

@@ -13,6 +13,7 @@ from recordcache.manifests.limits import MAX_LINE_BYTES
 
 QUOTE = ord('"')
 _QUOTED = re.compile(rb'"[^"]*+(?:""[^"]*+)*+"')
+_LINE_END = re.compile(rb"\r*\n")  # Python's csv module writes CR CR LF on Windows, unless it is told not to.
 
 
 class Field(NamedTuple):
@@ -68,7 +69,7 @@ class Dialect:
 
     def _quoted_end(self, block: bytes, start: int, line_end: int, quotes_end: int, final: bool) -> int | None:
         match = _QUOTED.match(block, start, quotes_end)
-        if match and not block.startswith((self.separator, b"\n", b"\r\n"), match.end()):
+        if match and not (block.startswith(self.separator, match.end()) or _LINE_END.match(block, match.end())):
             return None
         if not match and (final or quotes_end < len(block)):
             return None

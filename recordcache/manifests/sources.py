@@ -160,7 +160,8 @@ class _Finder:
     def _manifest(self, path: str, kind: str, base: str, info: FileInfo | None, *, named: bool) -> Manifest:
         info = info or self._files.stat(path)
         if info is None:
-            raise InputError(f"{path} is a link to a file that does not exist; restore that file or remove the link")
+            fault = f"{path} is a link to a file that does not exist; restore that file or remove the link"
+            return Manifest(path, kind, base, 0, "", self._source.splits, fault=fault)
         if path.encode(errors="replace").decode() != path:
             raise InputError(f"the name {path!a} is not UTF-8, so no record can hold it; rename it")
         joined = self._index_above(posixpath.dirname(path)) if kind == "WebDataset" else ()

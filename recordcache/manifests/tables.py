@@ -2,14 +2,18 @@
 
 import codecs
 import collections
+import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from recordcache import utf8
 from recordcache.errors import InputError
-from recordcache.manifests import lines
+from recordcache.manifests import cells, lines
 from recordcache.manifests.columns import Columns, NotAManifest, choose_columns
-from recordcache.manifests.fields import split_block
+from recordcache.manifests.fields import SplitBlock, split_block
 from recordcache.manifests.formats import Chunk, batch_bytes, span_bytes
 from recordcache.manifests.quoting import Dialect, field_text
 from recordcache.options import BuildOptions
@@ -47,17 +51,18 @@ def headers(head: bytes, separators: str) -> Iterator[Header]:
             tried += 1
             for separator in sorted(separators.encode(), key=lambda each: each not in head[start:end]):
                 fields = Dialect(bytes([separator]), 0).split_line(head, start)
-                names = tuple(field_text(head, field).removesuffix("\r") for field in fields)
+                names = tuple(field_text(head, field).rstrip("\r") for field in fields)
                 yield Header(names, Dialect(bytes([separator]), len(names)), number, end)
         start = end
 
 
+def _named_width(header: Header) -> int:
+    return max(place for place, name in enumerate(header.names, 1) if name.strip())
+
+
 def _with_rows_width(header: Header, head: bytes) -> Header:
     """Allows for trailing separators on the header alone, or on every row but the header."""
-    separator, named = (
-        header.dialect.separator,
-        max(place for place, name in enumerate(header.names, 1) if name.strip()),
-    )
+    separator, named = header.dialect.separator, _named_width(header)
     widths: collections.Counter[int] = collections.Counter()
     for line in itertools.islice(filter(bytes.strip, head[header.end :].split(b"\n")), _SAMPLE_LINES):
         fields = header.dialect.split_line(line + b"\n")
@@ -100,10 +105,22 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
     )
 
 
+def _without_spills(split: SplitBlock, spare: list[str]) -> SplitBlock:
+    spilled = np.logical_or.reduce([utf8.is_valid(cells.as_text(split.columns[name], trimmed=True)) for name in spare])
+    faults = [(row, "it has text after the header's last column") for row in split.rows[spilled].tolist()]
+    columns = {name: column.filter(~spilled) for name, column in split.columns.items()}
+    return dataclasses.replace(
+        split, columns=columns, rows=split.rows[~spilled], malformed=sorted(split.malformed + faults)
+    )
+
+
 def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
     layout: Layout = unit.span.layout
     header = layout.header
     wanted = {name: header.names.index(name) for name in layout.columns.names}
+    # The reference reads a TSV's unnamed columns like any other. Elsewhere, text there has spilled out of its cell.
+    named = len(header.names) if "TSV" in unit.manifest.format else _named_width(header)
+    spare = {f"\n{place}": place for place in range(named, header.dialect.width)}
     header_bytes, header_lines = (0, 0) if unit.span.start else (header.end, header.lines)
     rest = b""
     for block in lines.blocks(
@@ -114,7 +131,8 @@ def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
         header.dialect.starts_record,
     ):
         data, header_bytes = rest + block.data[header_bytes:], max(header_bytes - len(block.data), 0)
-        split = split_block(data, header.dialect, wanted, final=block.last, repeating=layout.columns.speaker)
+        split = split_block(data, header.dialect, wanted | spare, final=block.last, repeating=layout.columns.speaker)
+        split = _without_spills(split, list(spare)) if spare else split
         malformed = [(line + header_lines, cause) for line, cause in split.malformed]
         yield Chunk(
             split.columns, split.rows + header_lines, split.lines + header_lines, block.size, block.last, malformed

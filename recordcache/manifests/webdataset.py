@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from recordcache import audio, storage
+from recordcache.errors import InputError
 from recordcache.manifests.columns import (
     DURATIONS,
     MILLISECONDS,
@@ -79,7 +80,7 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
     def pick(field: str, *defaults: str) -> tuple[str, ...]:
         """A later sample may have a default that these lack."""
         mapped = options.mapped_columns(field)
-        return matching(mapped or defaults, keys if mapped else keys | dict.fromkeys(defaults))
+        return matching(mapped, keys) if mapped else tuple(dict.fromkeys(defaults + matching(defaults, keys)))
 
     columns = Columns(
         transcript=pick("transcript", "txt", *TRANSCRIPTS),
@@ -87,7 +88,7 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
         duration=pick("duration", *DURATIONS, *MILLISECONDS),
         id=(*pick("id", "id"), _KEY),
         path=(),
-        audio=(_AUDIO,),
+        audio=(_AUDIO, *pick("audio")),
         typed=True,
         probes=True,
     )
@@ -96,8 +97,11 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
         field = "transcript" if has_audio else "audio"
         raise NotAManifest(
             f"{manifest.path} has no {field} in its first samples. Their parts and JSON keys are:"
-            f" {', '.join(map(repr, list(keys)[:40]))}. Name the right one with --column {field}=NAME"
+            f" {', '.join(map(repr, list(keys)[:40]))}. Name the right one with --column {field}=NAME,"
+            " or, if a sample's members are not adjacent, pack it again with `tar --sort=name`"
         )
+    if len({sample.key for sample in samples}) < len(samples) and all(len(sample.parts) == 1 for sample in samples):
+        raise InputError(f"{manifest.path} has the members of its samples apart; pack it again, with `tar --sort=name`")
     if manifest.joined:
         columns = dataclasses.replace(columns, duration=(*columns.duration, _INDEXED_SECONDS))
     return [Span(0, manifest.size, manifest.size, Layout(columns))]

@@ -1,9 +1,12 @@
 """Durations from audio headers."""
 
+import contextlib
+
 import numpy as np
 
 from recordcache import storage, utf8
 from recordcache.batch import Batch
+from recordcache.manifests.limits import refuse_pointer
 from recordcache.options import BuildOptions
 from recordcache.rules.audio_files import NO_FILE, may_open, state_of
 from recordcache.utf8 import Floats, Mask
@@ -42,6 +45,9 @@ def _header_seconds(batch: Batch, from_file: Mask, from_bytes: Mask) -> tuple[Ba
         keep_going()
         state = state_of(path)
         info = audio.probe_file(path) if state != NO_FILE else None
+        if info is None and state != NO_FILE:
+            with contextlib.suppress(PermissionError), storage.at(path).open(path) as stream:
+                refuse_pointer(path, stream)
         return state, info.seconds if info else np.nan
 
     paths = batch.rows["audio_path"].filter(from_file).dictionary_encode()

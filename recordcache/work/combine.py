@@ -99,7 +99,8 @@ def _why_empty(split: str, counters: dict[str, int], options: BuildOptions) -> s
         return f"{start}: of {counters['scanned']:,} rows, all were dropped: {taken}"
     advice = (
         f"{counters['skipped_split']:,} of {counters['scanned']:,} rows passed the filters, but went to other splits."
-        f" Splits are by speaker, and there are too few speakers for --val-fraction {options.val_fraction} and"
+        f" Splits are by speaker, or else by id or path, and there are too few speakers for"
+        f" --val-fraction {options.val_fraction} and"
         f" --test-fraction {options.test_fraction}; change those or --seed, name a placeholder such as N/A with"
         " --no-speaker, or give a --validation-dataset-source"
     )

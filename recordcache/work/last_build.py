@@ -19,6 +19,7 @@ from recordcache.errors import InputError
 from recordcache.manifests.sources import Listing
 from recordcache.options import BuildOptions
 from recordcache.rules import RULES_VERSION, audio_files
+from recordcache.rules.tokens import model_digest
 from recordcache.units import Run
 from recordcache.work import receipts
 from recordcache.work.ordering import Part
@@ -30,7 +31,9 @@ _LINES_AT_ONCE = 10_000
 
 def inputs_fingerprint(options: BuildOptions, listing: Listing, version: str) -> str:
     manifests = [(manifest, manifest.source, manifest.fault) for manifest in listing.manifests]
-    return fingerprint(RULES_VERSION, version, options.affecting(Affects.OUTPUT), listing.sources, manifests)
+    return fingerprint(
+        RULES_VERSION, version, options.affecting(Affects.OUTPUT), model_digest(options), listing.sources, manifests
+    )
 
 
 def _own(cache_dir: str, name: str) -> str:

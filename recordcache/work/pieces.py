@@ -87,7 +87,7 @@ def _sidecars(table: pa.Table, first_byte: int) -> dict[str, NDArray[Any]]:
         "num_samples": samples,
         "sample_rates": np.full(len(samples), layout.SAMPLE_RATE),
         "transcript_lengths": table["transcript_lengths"].to_numpy(),
-        "token_lengths": np.zeros(len(samples), np.uint32),
+        "token_lengths": table["token_lengths"].to_numpy() if "token_lengths" in table.column_names else 0 * samples,
     }
 
 

@@ -13,6 +13,7 @@ from recordcache.declare import Affects
 from recordcache.errors import CacheError
 from recordcache.options import BuildOptions
 from recordcache.rules import RULES_VERSION
+from recordcache.rules.tokens import model_digest
 from recordcache.units import Unit
 from recordcache.work.runs import run_path
 
@@ -114,6 +115,7 @@ def unit_folder(unit: Unit, options: BuildOptions) -> str:
         RULES_VERSION,
         unit.run.version,
         options.affecting(Affects.SHARDS),
+        model_digest(options),
         options.unit_bytes,
         bool(options.validation_dataset_sources),
         [split in options.sample_limits for split in unit.splits],

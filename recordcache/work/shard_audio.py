@@ -80,6 +80,9 @@ def _from_files(batch: Batch, rows: Integers, note_state: Callable[[str, str], N
                 sound = stack.enter_context(segments.recording(path)) if sound is None else sound
                 if sound is not None and (flac := segments.cut(sound, values["offset"], values["duration"])):
                     yield row, flac
+                else:
+                    stack.close()  # A decoder that has failed cannot be trusted with the next segment.
+                    sound = None
 
 
 def _whole_file(path: str) -> bytes:

@@ -12,6 +12,7 @@ from recordcache.checksums import Checksum
 from recordcache.errors import UsageError
 from recordcache.options import BuildOptions
 from recordcache.rules.paths import is_url, move_paths
+from recordcache.rules.tokens import token_lengths
 from recordcache.storage import Bytes
 from recordcache.utf8 import Floats, Integers
 from recordcache.work import receipts
@@ -137,6 +138,8 @@ def _records(rows: pa.RecordBatch, chosen: Integers, split: str, options: BuildO
         "blob": blob_names,
         "blob_bytes": rows["blob_bytes"].take(chosen),
     }
+    if options.tokenizer_model:
+        sidecars["token_lengths"] = token_lengths(transcripts, options)
     if options.unique_ids:
         sidecars["id_hash"] = utf8.hashes(ids)
     return lines, pa.table(sidecars)

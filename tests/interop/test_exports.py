@@ -1,0 +1,89 @@
+"""The exports, loaded by the libraries that they are for."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from recordcache import open_split
+from recordcache.pipelines import ExportOptions, export_cache
+from tests.support import build, mixed_corpus
+
+os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+each_split = pytest.mark.parametrize("split", ["train", "validation"])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("interop")
+    build(mixed_corpus(root), root / "cache")
+    for to in ("webdataset", "parquet"):
+        export_cache(ExportOptions(cache=root / "cache", to=to, output_dir=root / to, records_per_shard=10))
+    return root
+
+
+def expected(folder, split):
+    return [
+        (each.transcript, each.audio_bytes or Path(each.audio_path).read_bytes())
+        for each in open_split(folder / "cache", split)
+    ]
+
+
+def text_and_audio(sample):
+    return sample["txt"].decode(), sample.get("flac") or sample["ogg"]
+
+
+@each_split
+def test_webdataset(folder, split):
+    import webdataset
+
+    shards = sorted(map(str, folder.glob(f"webdataset/{split}-*.tar")))
+    assert list(map(text_and_audio, webdataset.WebDataset(shards, shardshuffle=False))) == expected(folder, split)
+
+
+@each_split
+def test_energons_loader(folder, split):
+    from megatron.energon import WorkerConfig, get_dataset_from_config
+
+    workers = WorkerConfig(rank=0, world_size=1, num_workers=0)
+    part = split[:3] if split == "validation" else split
+    factory = get_dataset_from_config(
+        folder / "webdataset", split_part=part, training=False, worker_config=workers, decoder=None
+    )
+    workers.worker_activate(0)
+    try:
+        assert list(map(text_and_audio, factory.build())) == expected(folder, split)
+    finally:
+        workers.worker_deactivate()
+
+
+def test_energons_store(folder):
+    from megatron.energon.cache.file_store import WebdatasetFileStore
+    from megatron.energon.epathlib import EPath
+
+    store = WebdatasetFileStore(EPath(folder / "webdataset"))
+    keys = [key for key, _, _ in store.list_all_sample_parts() if key.endswith((".flac", ".ogg"))]
+    assert [store[key][0] for key in keys] == [
+        audio for split in ("train", "validation") for _, audio in expected(folder, split)
+    ]
+    assert store.get_media_metadata(keys[-1]).audio_duration == 0.25
+
+
+@each_split
+def test_datasets(folder, split, tmp_path):
+    import datasets
+
+    dataset = datasets.load_dataset(str(folder / "parquet"), split=split, cache_dir=tmp_path)
+    assert isinstance(dataset.features["audio"], datasets.Audio)
+    rows = dataset.cast_column("audio", datasets.Audio(decode=False))
+    assert [(row["text"], row["audio"]["bytes"]) for row in rows] == expected(folder, split)
+
+
+def test_a_split_serves_as_a_torch_dataset(folder):
+    from torch.utils.data import DataLoader
+
+    train = open_split(folder / "cache")
+    for start in ("fork", "spawn"):
+        loader = DataLoader(train, batch_size=4, num_workers=2, collate_fn=list, multiprocessing_context=start)
+        assert [record for batch in loader for record in batch] == list(train)
