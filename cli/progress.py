@@ -16,15 +16,21 @@ _SECONDS_BETWEEN_LINES = 10
 @contextlib.contextmanager
 def progress_display(noun: str) -> Iterator[Callable[[Progress], None]]:
     began, last_line = time.monotonic(), -float("inf")
+    first: tuple[float, Progress] | None = None
     bar: Any = None
 
     def show(progress: Progress) -> None:
-        nonlocal bar, last_line
+        nonlocal bar, first, last_line
         now, share = time.monotonic(), min(progress.size / max(progress.total_size, 1), 1)
-        elapsed = now - began
-        left = f"{tqdm.format_interval(elapsed * (1 - share) / share)} left" if share else "starting"
-        figures = f"{progress.rows:,} {noun}, {progress.rows / elapsed:,.0f} {noun}/s, "
-        figures += left if share < 0.999 else "finishing"
+        # Rates count from the first report where they can, as start-up would spoil them.
+        since, base = first or (began, Progress())
+        figures = f"{progress.rows:,} {noun}, {(progress.rows - base.rows) / (now - since):,.0f} {noun}/s"
+        if share > 0.999:
+            figures += ", finishing"
+        elif first and progress.size > base.size:
+            left = (progress.total_size - progress.size) * (now - since) / (progress.size - base.size)
+            figures += f", {tqdm.format_interval(left)} left"
+        first = first or (now, progress)
         if sys.stderr.isatty():
             if bar is None:
                 bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar}| {desc}", leave=False, dynamic_ncols=True)
