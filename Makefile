@@ -43,7 +43,9 @@ lint: $(VENV)/ready
 	ln -s $(abspath $(wildcard recordcache/*) cli pipelines runner_configs transforms) build/mypy/recordcache
 	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p recordcache
 
+# An installed package has its bytecode, so the checkout gets it too.
 bench: $(VENV)/ready
+	$(BIN)/python -m compileall -q recordcache cli pipelines transforms
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # The cloud extras have their own environment: with them installed, Beam takes twice as long to import.

@@ -15,6 +15,8 @@ from recordcache.rules import reasons
 if TYPE_CHECKING:
     from recordcache.cache.summary import BuildSummary
 
+_MANY_WORKERS, _LONG_BUILD_SECONDS = 8, 30
+
 
 def add_parsers(commands: Commands) -> None:
     parser = add_command(commands, "build", "build a record cache from corpus manifests", _build)
@@ -38,11 +40,14 @@ def _build(args: argparse.Namespace) -> int:
 
     with progress_display("rows") as show:
         summary = build_cache(options, on_progress=show)
+    seconds = time.monotonic() - began
     if summary.up_to_date:
         say(f"Nothing changed: {args.record_cache_dir} is up to date.")
     else:
         reused = f", reusing {summary.reused_units:,} finished unit(s)" if summary.reused_units else ""
-        say(f"Built {args.record_cache_dir} in {time.monotonic() - began:.1f} s{reused}.")
+        say(f"Built {args.record_cache_dir} in {seconds:.1f} s{reused}.")
+        if tip := speed_tip(options, seconds):
+            say(tip)
     say()
     _say_counts(summary)
     sys.stdout.flush()
@@ -50,6 +55,12 @@ def _build(args: argparse.Namespace) -> int:
         say(f"\nwarning: {warning}", sys.stderr)
     _say_usage(options)
     return 0
+
+
+def speed_tip(options: BuildOptions, seconds: float) -> str | None:
+    if options.workers < _MANY_WORKERS or seconds < _LONG_BUILD_SECONDS or options.runner_config or options.beam_args:
+        return None
+    return f"Python's global lock holds back {options.workers} threads; --runner-config processes should be faster."
 
 
 def _say_counts(summary: "BuildSummary") -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import errno
-import gc
 import logging
 import os
 import signal
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 
 from recordcache.cli import build, insight, outputs, upkeep
 from recordcache.cli.terminal import say
+from recordcache.cli.tuning import tune_process
 from recordcache.errors import RecordCacheError, UsageError
 
 # Each adds its parsers. They import what they need when they run, so that `--help` is quick.
@@ -47,8 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     elif extra:
         parser.error(f"unrecognised arguments: {' '.join(extra)}")
     logging.basicConfig(level=os.environ.get("RECORDCACHE_LOG", "CRITICAL").upper())
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused, but its threads spin when NumPy loads.
-    gc.set_threshold(50_000)  # Collections would mostly walk Beam's modules.
+    tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Schedulers send it before they pre-empt.
     try:
         status: int = args.run(args)

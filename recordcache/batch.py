@@ -104,7 +104,7 @@ class Batch:
 
     def in_split(self, split: str) -> Mask:
         column = self.rows["split"]
-        mask: Mask = utf8.as_mask(pc.equal(column.dictionary, split))[column.indices.to_numpy()]
+        mask: Mask = utf8.as_mask(pc.equal(column.dictionary, split)).take(column.indices.to_numpy())
         return mask
 
     def keep(self, mask: Any, reason: str) -> "Batch":

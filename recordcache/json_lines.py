@@ -2,19 +2,27 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recordcache import utf8
+from recordcache.utf8 import Integers
 
 _ESCAPES = pa.array([json.dumps(chr(byte))[1:-1] for byte in range(128)], utf8.TEXT)
 
 
+def _needs_escape(data: utf8.ByteArray) -> utf8.Mask:
+    marked = np.bitwise_xor(data, 2, dtype=np.uint8) <= 0x20  # control characters and the quote
+    marked |= data == ord("\\")
+    return marked
+
+
 def _escape(text: pa.Array) -> pa.Array:
     data, _ = utf8.unpack(text)
-    special = utf8.find(data, lambda part: (part < 0x20) | (part == ord('"')) | (part == ord("\\")))
+    special = utf8.find(data, _needs_escape)
     return utf8.splice(text, special, special + 1, _ESCAPES.take(data[special]))
 
 
@@ -22,7 +30,7 @@ def _value_parts(column: pa.Array) -> list[pa.Array | str]:
     if column.null_count == len(column):
         return ["null"]
     if pa.types.is_dictionary(column.type):
-        parts = ['"', _escape(column.dictionary).take(column.indices), '"']
+        parts = ['"', pa.DictionaryArray.from_arrays(column.indices, _escape(column.dictionary), safe=False), '"']
     elif column.type == utf8.TEXT:
         parts = ['"', _escape(column), '"']
     elif pa.types.is_floating(column.type):
@@ -31,11 +39,14 @@ def _value_parts(column: pa.Array) -> list[pa.Array | str]:
         parts = [pc.if_else(pc.is_finite(column), digits, utf8.join('"', digits, '"'))]
     else:
         parts = [column.cast(utf8.TEXT)]
-    return [utf8.join(*parts).fill_null("null")] if column.null_count else parts
+    if column.null_count:
+        plain = (part if isinstance(part, str) else part.cast(utf8.TEXT) for part in parts)
+        return [utf8.join(*plain).fill_null("null")]
+    return parts
 
 
-def encode(columns: Mapping[str, pa.Array | str]) -> pa.Array:
-    """One line per row, newline included, with keys in the order given. A `str` is the same JSON in every row."""
+def encode(columns: Mapping[str, pa.Array | str], rows: Integers | None = None) -> pa.Array:
+    """A line for each of `rows`, or for all, with keys in the order given. A `str` is the same JSON in every line."""
     arrays = {utf8.identity(column): column for column in columns.values() if not isinstance(column, str)}
     encoded = {identity: _value_parts(column) for identity, column in arrays.items()}
     pieces: list[pa.Array | str] = []
@@ -46,4 +57,24 @@ def encode(columns: Mapping[str, pa.Array | str]) -> pa.Array:
     for is_constant, run in itertools.groupby([*pieces, "}\n"], key=lambda piece: isinstance(piece, str)):
         members = list(run)
         parts += ["".join(members)] if is_constant else members
-    return utf8.join(*parts) if len(parts) > 1 else pa.repeat(utf8.scalar(parts[0]), len(next(iter(arrays.values()))))
+    return _joined(parts, np.arange(len(next(iter(arrays.values())))) if rows is None else rows)
+
+
+def _joined(parts: Sequence[pa.Array | str], rows: Integers) -> pa.Array:
+    """One `take` from a pool of all the values. That is twice as fast as taking each part's rows and joining them."""
+    pool: list[pa.Array] = []
+    starts: dict[int, int] = {}
+    picks = np.empty((len(rows), len(parts)), np.int32)
+    for place, part in enumerate(parts):
+        if isinstance(part, str):
+            values, chosen = pa.array([part], utf8.TEXT), np.zeros(1, np.int64)
+        elif pa.types.is_dictionary(part.type):
+            values, chosen = part.dictionary, part.indices.to_numpy()[rows].astype(np.int64)
+        else:
+            values, chosen = part, rows
+        if id(part) not in starts:
+            starts[id(part)] = sum(map(len, pool))
+            pool.append(values)
+        picks[:, place] = chosen + starts[id(part)]
+    data, offsets = utf8.unpack(pc.take(pa.concat_arrays(pool), picks.ravel(), boundscheck=False))
+    return utf8.pack(data, offsets[:: len(parts)].copy())

@@ -27,7 +27,7 @@ class RunOptions(Options):
 
     runner_config: str | None = option(
         _RUNNING,
-        "Beam options from a TOML file: direct, prism, flink, dataflow or your own; flags override it",
+        "Beam options from a TOML file: direct, processes, prism, flink, dataflow or your own; flags override it",
         None,
         metavar="NAME|FILE",
         affects=Affects.NOTHING,

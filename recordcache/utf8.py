@@ -37,12 +37,14 @@ def pack(data: ByteArray, offsets: Integers, valid: Mask | None = None) -> pa.Ar
 
 
 def is_valid(column: pa.Array) -> Mask:
-    return as_mask(column.is_valid()) if column.null_count else np.ones(len(column), bool)
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), not column.null_count)
+    return as_mask(column.is_valid())
 
 
 def as_mask(flags: pa.Array) -> Mask:
     """Null counts as false."""
-    mask: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
+    mask: Mask = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
     return mask
 
 
@@ -111,8 +113,9 @@ def splice(text: pa.Array, starts: Integers, stops: Integers, insertions: pa.Arr
         pieces = pa.concat_arrays([pieces, insertions])
         growth += np.diff(unpack(insertions)[1])
     spliced, _ = unpack(pc.take(pieces, order, boundscheck=False))
-    shifts = np.concatenate([[0], growth.cumsum()])
-    return pack(spliced, offsets + shifts[np.searchsorted(starts, offsets)], is_valid(text))
+    first_moved = np.concatenate([[0], np.searchsorted(offsets, starts, "right"), [len(offsets)]])
+    shifts = np.repeat(np.concatenate([[0], growth.cumsum()]), np.diff(first_moved))
+    return pack(spliced, offsets + shifts, is_valid(text))
 
 
 def find(data: ByteArray, test: ByteTest) -> Integers:

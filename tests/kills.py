@@ -28,11 +28,14 @@ def kill_builds(folder, count, seed=0):
     old, new, cache = contents(folder / "old"), contents(folder / "new"), folder / "cache"
     command = [*COMMAND, "build", *(f"--dataset-source={each}" for each in sources)]
     command += [f"--record-cache-dir={cache}", f"--unit-bytes={UNIT_BYTES}"]
+    began = time.monotonic()
+    subprocess.run(command, capture_output=True, check=True)
+    whole = time.monotonic() - began
     # Timed from the start alone, nearly every kill would fall into importing Beam, and none into publishing.
     phases = [
-        (lambda: True, 1.5),
-        (lambda: any(cache.glob(".recordcache/work/runs/*/progress")), 0.3),
-        (lambda: any(cache.glob(".recordcache/staged-*")), 0.2),
+        (lambda: True, 0.8 * whole),
+        (lambda: any(cache.glob(".recordcache/work/runs/*/progress")), 0.1 * whole),
+        (lambda: any(cache.glob(".recordcache/staged-*")), 0.08 * whole),
         (lambda: (cache / ".recordcache/publishing.json").exists(), 0.004),
     ]
     states, moments = collections.Counter(), random.Random(seed)

@@ -199,3 +199,10 @@ def test_a_dry_run_shows_files_columns_and_drop_rates(tmp_path, capsys):
         assert part in rest
     assert contents(tmp_path) == before
     assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", "\xa0", "\u3000"])
+def test_any_space_ends_a_librispeech_id(tmp_path, gap):
+    (tmp_path / "19-1.trans.txt").write_text(f"19-1-0{gap}TWO WORDS\n", "utf-8")
+    ((name, text),) = read_rows(tmp_path, "utterance_id", "transcript")
+    assert (name, text.strip()) == ("19-1-0", "TWO WORDS")

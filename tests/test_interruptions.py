@@ -103,18 +103,18 @@ def test_verify_sees_no_cache_inside_the_window(rebuild):
 def test_real_kills(tmp_path):
     states = kill_builds(tmp_path, 4)
     assert states.total() == 4
-    assert states["old"] >= 1
+    assert states["finished first"] < 4
 
 
 @contextlib.contextmanager
-def long_build(tmp_path):
+def long_build(tmp_path, *flags):
     args = [
         "build",
         f"--dataset-source={write_tsv(tmp_path / 'm.tsv', rows(20_000))}",
         f"--record-cache-dir={tmp_path}/cache",
     ]
     with subprocess.Popen(
-        [*COMMAND, *args, "--unit-bytes=300"],
+        [*COMMAND, *args, "--unit-bytes=300", *flags],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,

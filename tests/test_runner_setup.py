@@ -18,7 +18,7 @@ DATAFLOW = ["--project=p", "--region=r", "--temp_location=gs://b/t"]
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("runner_configs/*.toml")))
 def test_shipped_configurations_have_only_options_that_beam_knows(name):
-    assert choose_runner(options("unused", runner_config=name)).name == name
+    assert choose_runner(options("unused", runner_config=name)).name == name.replace("processes", "direct")
 
 
 def test_flags_override_the_file(tmp_path):

@@ -1,6 +1,5 @@
 """LibriSpeech's `.trans.txt`: lines of `ID TEXT`, beside `ID.flac`."""
 
-import codecs
 import io
 from collections.abc import Iterator
 
@@ -26,7 +25,7 @@ def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
         records, rows, malformed, number = [], [], [], 0
         for number, line in enumerate(io.BytesIO(block.data), 1):
             try:
-                if words := [each.decode() for each in line.removeprefix(codecs.BOM_UTF8).split(maxsplit=1)]:
+                if words := line.decode("utf-8-sig").split(maxsplit=1):
                     name, text = words[0], "".join(words[1:])
                     records.append(
                         {"id": name, "text": text, "speaker": name.partition("-")[0], "path": f"{name}.flac"}

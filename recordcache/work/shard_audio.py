@@ -33,7 +33,7 @@ def store_audio(batch: Batch, unit_folder: str, options: BuildOptions) -> Batch:
     batch, embedded = audio_files.choose_blobs(batch, written, options)
     copied = written & audio_files.to_be_copied(batch, options)
     if not (embedded | copied).any():
-        return batch.with_columns(blob=pa.nulls(count, TEXT), blob_bytes=pa.nulls(count))
+        return batch.with_columns(blob=pa.nulls(count), blob_bytes=pa.nulls(count))
     names: list[str | None] = [None] * count
     sizes, states = np.zeros(count, np.int64), dict[str, str]()
     for split, member in members.items():

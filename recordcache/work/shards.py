@@ -1,5 +1,7 @@
 """Writes a batch as a shard: JSONL.zst and sidecars for each split, the dropped rows, and a receipt."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,14 +30,10 @@ def write_shard(batch: Batch, options: BuildOptions) -> Receipt:
     folder = receipts.unit_folder(batch.unit, options)
     batch = move_paths(store_audio(batch, folder, options), options.moved_folders)
     contents: dict[str, Bytes] = {}
-    splits = {}
-    for split in batch.unit.splits:
-        chosen = np.flatnonzero(batch.in_split(split))
-        splits[split] = Written()
-        if len(chosen):
-            lines, sidecars = _records(batch.rows, chosen, split, options)
-            contents |= split_contents(lines, sidecars, split, options)
-            splits[split] = describe(sidecars)
+    splits = dict.fromkeys(batch.unit.splits, Written())
+    for split, lines, sidecars in _records(batch, options):
+        contents |= split_contents(lines, sidecars, split, options)
+        splits[split] = describe(sidecars)
     for kind, table in ((receipts.DROPPED, batch.dropped.sort_by("position")), (receipts.SEEN, batch.seen)):
         if table.num_rows:
             contents[kind] = memoryview(to_ipc(table))
@@ -115,34 +113,49 @@ def _in_input_order(batch: Batch) -> Batch:
     return batch.with_columns(**{name: ordered[name] for name in ordered.schema.names})
 
 
-def _records(rows: pa.RecordBatch, chosen: Integers, split: str, options: BuildOptions) -> tuple[pa.Array, pa.Table]:
-    """The JSON Lines of the chosen rows, and the values that their sidecars are made from."""
-    columns = [rows[name] for name in ("speaker_id", "transcript", "audio_path", "utterance_id", "blob")]
-    speakers, transcripts, paths, ids, blob_names = utf8.take_each(columns, chosen)
-    lines = json_lines.encode(
-        {
-            "audio_blob_path": utf8.join(f"{layout.blob_folder(split)}/", blob_names),
-            "audio_path": paths,
-            "has_speaker_id": speakers.is_valid() if speakers.null_count else "true",
-            "speaker_id": speakers,
-            "transcript": transcripts,
-            "utterance_id": ids,
-        }
-    )
+def _records(batch: Batch, options: BuildOptions) -> Iterator[tuple[str, pa.Array, pa.Table]]:
+    """For each split that has records, their JSON Lines and the values that their sidecars are made from."""
+    members = {split: np.flatnonzero(batch.in_split(split)) for split in batch.unit.splits}
+    chosen = np.concatenate(list(members.values()))
+    lines, sidecars = _lines(batch.rows, chosen), _sidecars(batch.rows, chosen, options)
+    sidecars = sidecars.append_column("line_bytes", pa.array(np.diff(utf8.unpack(lines)[1]).astype(np.uint32)))
+    start = 0
+    for split, rows in members.items():
+        if len(rows):
+            yield split, lines.slice(start, len(rows)), sidecars.slice(start, len(rows))
+        start += len(rows)
+
+
+def _lines(rows: pa.RecordBatch, chosen: Integers) -> pa.Array:
+    speakers, blob_paths = rows["speaker_id"], rows["blob"]
+    if blob_paths.null_count < len(blob_paths):
+        folders = pa.array(map(layout.blob_folder, rows["split"].dictionary.to_pylist()), utf8.TEXT)
+        blob_paths = utf8.join(folders.take(rows["split"].indices), "/", blob_paths)
+    columns = {
+        "audio_blob_path": blob_paths,
+        "audio_path": rows["audio_path"],
+        "has_speaker_id": {0: "true", len(speakers): "false"}.get(speakers.null_count) or speakers.is_valid(),
+        "speaker_id": speakers,
+        "transcript": rows["transcript"],
+        "utterance_id": rows["utterance_id"],
+    }
+    return json_lines.encode(columns, chosen)
+
+
+def _sidecars(rows: pa.RecordBatch, chosen: Integers, options: BuildOptions) -> pa.Table:
     sidecars = {
         "position": rows["position"].take(chosen).cast(pa.uint32()),
-        "line_bytes": np.diff(utf8.unpack(lines)[1]).astype(np.uint32),
         "num_samples": sample_counts(rows["duration"].to_numpy()[chosen]),
-        "transcript_lengths": utf8.lengths(transcripts).astype(np.uint32),
-        "remote": is_url(paths) & ~utf8.is_valid(blob_names),
-        "blob": blob_names,
+        "transcript_lengths": utf8.lengths(rows["transcript"])[chosen].astype(np.uint32),
+        "remote": (is_url(rows["audio_path"]) & ~utf8.is_valid(rows["blob"]))[chosen],
+        "blob": rows["blob"].take(chosen),
         "blob_bytes": rows["blob_bytes"].take(chosen),
     }
     if options.tokenizer_model:
-        sidecars["token_lengths"] = token_lengths(transcripts, options)
+        sidecars["token_lengths"] = token_lengths(rows["transcript"].take(chosen), options)
     if options.unique_ids:
-        sidecars["id_hash"] = utf8.hashes(ids)
-    return lines, pa.table(sidecars)
+        sidecars["id_hash"] = utf8.hashes(rows["utterance_id"])[chosen]
+    return pa.table(sidecars)
 
 
 def sample_counts(seconds: Floats) -> NDArray[np.uint64]:

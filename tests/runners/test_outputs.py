@@ -28,7 +28,10 @@ def test_prism_and_an_object_store_give_the_local_files(command, remote, tmp_pat
     assert contents(download(f"{remote}/out", tmp_path / "copy")) == contents(tmp_path / "out") != {}
     if command == "export":
         write_index(f"{remote}/out")
-        here, there = WebdatasetFileStore(tmp_path / "out"), pickle.loads(pickle.dumps(WebdatasetFileStore(f"{remote}/out")))
+        here, there = (
+            WebdatasetFileStore(tmp_path / "out"),
+            pickle.loads(pickle.dumps(WebdatasetFileStore(f"{remote}/out"))),
+        )
         keys = [key for key, _, _ in here.list_all_sample_parts()][::7]
         assert [there.get(key) for key in keys] == [here.get(key) for key in keys]
 
