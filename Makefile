@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Compiled ahead, as an installed package is, even where PYTHONDONTWRITEBYTECODE is set.
+SOURCE := recordcache cli pipelines transforms
 
 .PHONY: demo test test-runners test-interop test-browser lint bench lock
 
@@ -8,6 +10,7 @@ define environment
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-deps -r $<
 	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(@D)/bin/python -m compileall -q $(SOURCE)
 	touch $@
 endef
 
@@ -43,9 +46,8 @@ lint: $(VENV)/ready
 	ln -s $(abspath $(wildcard recordcache/*) cli pipelines runner_configs transforms) build/mypy/recordcache
 	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p recordcache
 
-# An installed package has its bytecode, so the checkout gets it too.
 bench: $(VENV)/ready
-	$(BIN)/python -m compileall -q recordcache cli pipelines transforms
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # The cloud extras have their own environment: with them installed, Beam takes twice as long to import.

@@ -1,6 +1,7 @@
 import collections
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,7 +15,7 @@ from tests.faults import Operations, state_of
 from tests.kills import kill_builds, wait_for
 from tests.support import COMMAND, audio_rows, build, contents, options, rows, run, write_parquet, write_tsv
 
-SHARES = 4  # The operations are dealt to this many tests, which can then run side by side.
+SHARES = 2  # The operations are dealt to this many tests, which can then run side by side.
 
 
 class Rebuild:
@@ -36,6 +37,11 @@ class Rebuild:
     def state(self):
         return state_of(self.cache, self.old, self.new)
 
+    def remains(self):
+        """Every name in the folder, hidden ones too, with its size. Random run ids and temporary names are blanked."""
+        sizes = {str(path): path.is_file() and path.stat().st_size for path in self.cache.rglob("*")}
+        return tuple(sorted((re.sub(r"\b[0-9a-f]{12}\b", "", name), size) for name, size in sizes.items()))
+
 
 @pytest.fixture
 def rebuild(tmp_path):
@@ -44,12 +50,15 @@ def rebuild(tmp_path):
 
 @pytest.mark.parametrize("share", range(SHARES))
 def test_each_filesystem_operation_may_fail(rebuild, share):
-    states = collections.Counter()
+    states, resumed = collections.Counter(), set()
     for number in range(share, len(rebuild.attempt(Operations())), SHARES):
         # A fault that lasts is the harder case, for no clean-up gets through. Every third passes at once.
         rebuild.attempt(Operations(number, and_all_later=bool(number % 3)))
         state = rebuild.state()
         states[state] += 1
+        if (remains := rebuild.remains()) in resumed:  # Neighbouring faults often leave the same files.
+            continue
+        resumed.add(remains)
         summary = build(rebuild.source, rebuild.cache, threads=1)
         assert rebuild.state() == "new"
         assert summary.up_to_date or state == "old", "what was staged must be completed, not built again"
