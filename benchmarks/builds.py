@@ -75,7 +75,7 @@ def audio(bench: Bench) -> None:
 
 
 def scaling(bench: Bench) -> None:
-    jobs = {f"{millions} million": bench.ours(bench.corpus("tsv", millions * 10**6)) for millions in (1, 10)}
+    jobs = {f"{millions} million": bench.ours(bench.corpus("tsv", millions * 10**6)) for millions in (2, 20, 1, 10)}
     compare("Rows of TSV", jobs, bench.repeats)
 
 

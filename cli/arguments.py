@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from recordcache.declare import Option, Options, declared
 from recordcache.errors import UsageError
@@ -16,6 +16,13 @@ else:
 T = TypeVar("T", bound=Options)
 
 _BEAM_NOTE = "Other flags are Beam's pipeline options, such as --runner."
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports its errors as all other wrong usage is reported."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
 
 
 def add_command(

@@ -88,5 +88,7 @@ def _say_usage(options: BuildOptions) -> None:
     if options.compressed:
         say("The trainer needs a plain cache; build one without --compression for it.")
         return
+    if "validation" not in options.splits:
+        return  # A warning has said what the trainer would do with it.
     say("Train on it by adding to the trainer's flags:")
     say(f"  --record-cache --record-cache-dir {shlex.quote(options.cache_dir)} --tokenizer {options.tokenizer}")

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from recordcache.cli import build, insight, outputs, upkeep
+from recordcache.cli.arguments import Parser
 from recordcache.cli.terminal import say
 from recordcache.cli.tuning import tune_process
 from recordcache.errors import RecordCacheError, UsageError
@@ -19,7 +20,7 @@ _FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser: argparse.ArgumentParser = Parser(
         prog="recordcache",
         description="Turn speech corpora into the record cache that trainers read.",
         allow_abbrev=False,
@@ -31,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _run(argv: Sequence[str] | None) -> int:
     parser = _parser()
     args, extra = parser.parse_known_args(argv)
     if args.version:
@@ -45,12 +46,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "beam_args" in args:
         args.beam_args = extra
     elif extra:
-        parser.error(f"unrecognised arguments: {' '.join(extra)}")
+        raise UsageError(f"unrecognised argument {extra[0]}; see --help")
     logging.basicConfig(level=os.environ.get("RECORDCACHE_LOG", "CRITICAL").upper())
     tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Schedulers send it before they pre-empt.
+    status: int = args.run(args)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     try:
-        status: int = args.run(args)
+        status = _run(argv)
         sys.stdout.flush()
         return status
     except RecordCacheError as error:

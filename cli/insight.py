@@ -39,8 +39,11 @@ def _inspect(args: argparse.Namespace) -> int:
         raise UsageError("--show takes a number of records, which cannot be negative")
     if args.rejected:
         rejects = read_rejects(open_cache(args.cache), args.rejected.removeprefix("skipped_"))
+        reject = None
         for reject in itertools.islice(rejects, args.show):
             say(json.dumps(reject) if args.json else _reject_text(reject))
+        if reject is None and args.show != 0:
+            say(f"No row was dropped for {args.rejected}.", sys.stderr)
     elif args.show is not None:
         for split, files in open_cache(args.cache).splits.items():
             for index, record in enumerate(records_between(files, 0, args.show)):
@@ -117,7 +120,7 @@ def _report(args: argparse.Namespace) -> int:
 
     output = args.output or (None if args.json or args.fail_on_leakage else "report.html")
     if output:
-        page.check_installed()
+        page.check_writable(output)
     figures = report_figures(args.cache)
     if output:
         page.write_page(figures, output)

@@ -8,6 +8,11 @@ import sys
 from recordcache.cli.arguments import Commands, add_command
 from recordcache.cli.terminal import human_size, say, say_table
 
+_AUDIO_REMEDY = (
+    ". For missing audio, first restore it or give --audio-root; --probe-durations all drops audio that cannot be read,"
+    " and corrects durations"
+)
+
 
 def add_parsers(commands: Commands) -> None:
     verify = add_command(commands, "verify", "check a cache's sizes, checksums, offsets, records and blobs", _verify)
@@ -35,10 +40,8 @@ def _verify(args: argparse.Namespace) -> int:
         for problem in result.problems:
             say(problem, sys.stderr)
         shown = f", of which the first {len(result.problems)} are above" * (result.problem_count > len(result.problems))
-        say(
-            f"error: {args.cache} has {result.problem_count:,} problem(s){shown}. Build it again with --fresh",
-            sys.stderr,
-        )
+        remedy = "Build it again with --fresh" + _AUDIO_REMEDY * args.audio
+        say(f"error: {args.cache} has {result.problem_count:,} problem(s){shown}. {remedy}", sys.stderr)
     return 0 if result.ok else 1
 
 

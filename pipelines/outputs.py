@@ -22,7 +22,7 @@ def reshard(options: ReshardOptions, *, on_progress: OnProgress = None) -> list[
     """Does what `recordcache reshard` does, and returns each shard's name, lines and size."""
     from recordcache.resharding import find_inputs, shard_pattern
 
-    runner = checked_runner(options)
+    runner = _checked(options)
     with publishing.writing(options.folder, "recordcache reshard"):
         sizes = find_inputs(options)
         from recordcache.transforms.outputs import Reshard
@@ -62,7 +62,7 @@ def export_cache(options: ExportOptions, *, on_progress: OnProgress = None) -> l
     from recordcache.cache.split_files import splits_in
     from recordcache.exports import FORMATS
 
-    runner, cache, files = checked_runner(options), str(options.cache), storage.at(options.folder)
+    runner, cache, files = _checked(options), str(options.cache), storage.at(options.folder)
     splits = {name: split for name in splits_in(cache) if len(split := open_split(cache, name))}
     if files.exists(f"{options.folder}/{SUMMARY}") or files.resolve(options.folder) == storage.at(cache).resolve(cache):
         raise UsageError(f"--output-dir {options.folder} holds a cache; export into a folder of its own")
@@ -80,6 +80,13 @@ def export_cache(options: ExportOptions, *, on_progress: OnProgress = None) -> l
             total,
             on_progress,
         )
+
+
+def _checked(options: OutputOptions) -> Runner:
+    runner = checked_runner(options)
+    if storage.at(options.folder).exists(options.folder):
+        raise UsageError(f"--output-dir {options.folder} is a file; give a folder")
+    return runner
 
 
 def _write(

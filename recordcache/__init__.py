@@ -1,5 +1,6 @@
 """Build and read the record cache of speech-recognition trainers."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,10 @@ __all__ = [
     "open_split",
     "verify_cache",
 ]
+
+# Python started in a checkout's root finds this folder first, and there the other subpackages lie beside it.
+if not os.path.isdir(f"{__path__[0]}/pipelines") and os.path.isdir(f"{__path__[0]}/../pipelines"):
+    __path__.append(os.path.dirname(__path__[0]))
 
 # Imported on first use, so that `--help` loads neither NumPy nor Arrow.
 _HOMES = {

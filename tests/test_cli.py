@@ -8,7 +8,7 @@ import pytest
 
 from recordcache.cli import main
 from recordcache.cli.build import speed_tip
-from tests.support import COMMAND, options, rows, run, write_tsv
+from tests.support import COMMAND, build, contents, options, rows, run, write_tsv
 
 
 @pytest.fixture
@@ -82,3 +82,42 @@ def test_usage_errors_exit_2(args, flags, hint, capsys, tmp_path):
 def test_escape_codes_from_a_corpus_do_not_reach_the_terminal(args, tmp_path, capsys):
     assert main([*args, f"--dataset-source={tmp_path}/\x1b[2J\u202e"]) == 1
     assert r"\u001b[2J\u202e" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "hint"),
+    [
+        ("report cache --output=cache/train.jsonl", 2, "would replace a file that is not a page"),
+        ("report cache --output=cache", 2, "is a folder"),
+        ("export cache --to=nemo --output-dir=m.tsv", 2, "is a file; give a folder"),
+        ("reshard --input=cache --output-dir=out", 1, "is a folder; name a file"),
+        ("clean cache --work-dir=nowhere", 2, "is not a folder"),
+        ("index m.tsv", 1, "only JSON Lines"),
+        ("inspect nowhere", 1, "no such folder"),
+        ("inspect cache --bogus", 2, "error: unrecognised argument --bogus"),
+        ("inspect cache --show=x", 2, "see `recordcache inspect --help`"),
+        ("inspect cache --rejected=too_long", 0, "No row was dropped"),
+        ("verify cache --audio", 1, "first restore it"),
+    ],
+)
+def test_a_wrong_path_or_flag_is_named_and_harms_nothing(command, status, hint, workspace, monkeypatch, capsys):
+    monkeypatch.chdir(workspace)
+    before = contents(workspace)
+    assert main(command.split()) == status
+    assert hint in capsys.readouterr().err
+    assert contents(workspace) == before
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workspace")
+    build(write_tsv(folder / "m.tsv", rows(40)), folder / "cache")
+    return folder
+
+
+def test_a_prefix_that_fits_no_path_is_warned_of(workspace, tmp_path):
+    def warned(old):
+        summary = build(workspace / "m.tsv", tmp_path, audio_path_prefixes=[f"{old}=/mnt"])
+        return any("--audio-path-prefix fits none" in warning for warning in summary.warnings)
+
+    assert (warned("/elsewhere"), warned(workspace)) == (True, False)

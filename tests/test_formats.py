@@ -247,3 +247,8 @@ def test_webdataset_samples(tmp_path):
 
     (tmp_path / "s.tar").write_bytes(tar_bytes(members | {"e.json": b"{"}))
     assert "s.tar, sample 4: in 'e', it is not valid JSON" in read_fault(tmp_path)
+
+
+def test_rows_after_many_blank_lines_in_a_compressed_file_are_not_lost(tmp_path):
+    (tmp_path / "m.jsonl.gz").write_bytes(gzip.compress(b"\n" * 600_000 + b'{"text":"t","path":"a","duration":1}\n'))
+    assert read_rows(tmp_path / "m.jsonl.gz", "transcript") == ["t"]

@@ -1,6 +1,8 @@
 """What is imported when, and what is installed."""
 
 import ast
+import importlib
+import re
 import shutil
 import subprocess
 import sys
@@ -97,3 +99,15 @@ def test_the_wheel_holds_one_package_and_works_outside_the_checkout(tmp_path):
         check=True,
     )
     assert (tmp_path / "cache/train.jsonl").stat().st_size
+
+
+def test_a_checkouts_root_serves_without_an_editable_install():
+    code = "import recordcache.runner_configs as configs; print(configs.__file__)"
+    found = subprocess.run([sys.executable, "-S", "-c", code], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert found.stdout.strip() == str(ROOT / "runner_configs/__init__.py")
+
+
+@pytest.mark.parametrize("package", ["", ".pipelines", ".transforms", ".stores", ".report"])
+def test_the_manual_has_every_public_name(package):
+    words = set(re.findall(r"\w+", (ROOT / "docs/python-api.md").read_text("utf-8")))
+    assert set(importlib.import_module(f"recordcache{package}").__all__) - words == set()

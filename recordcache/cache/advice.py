@@ -25,6 +25,7 @@ def advise(summary: BuildSummary, options: BuildOptions) -> list[str]:
         _about_missing_validation(summary),
         _about_sources(summary),
         about_audio_files(paths) if not options.audio_path_prefixes else (),  # The mount may not be here.
+        _about_prefixes(sample, options),
         _about_ids(sample),
         _about_split_keys(sample) if not options.validation_dataset_sources else (),
         _about_shares(summary, sample, options)
@@ -62,8 +63,15 @@ def about_audio_files(paths: list[str]) -> Iterator[str]:
     if missing := [path for path in checked if not os.path.exists(path)]:
         yield (
             f"{len(missing)} of {len(checked)} sampled audio paths do not exist, such as {missing[0]}."
-            " Give --audio-root, or drop such rows with --require-readable-audio"
+            " Name their folder with --audio-root, or drop such rows with --require-readable-audio"
         )
+
+
+def _about_prefixes(sample: Records, options: BuildOptions) -> Iterator[str]:
+    paths = [each["audio_path"] for each in sample if each["audio_path"]]
+    new_folders = tuple(new for _, new in options.moved_folders)
+    if new_folders and paths and not any(path.startswith(new_folders) for path in paths):
+        yield f"--audio-path-prefix fits none of the sampled audio paths, such as {paths[0]}; correct its OLD folder"
 
 
 def _about_ids(sample: Records) -> Iterator[str]:

@@ -15,7 +15,7 @@ from recordcache.cache.scan import line_blocks
 from recordcache.cache.split_files import find_records, open_split_files, orphaned_splits
 from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.checksums import Checksum
-from recordcache.errors import CacheError
+from recordcache.errors import CacheError, UsageError
 from recordcache.storage.local import TEMPORARY_SUFFIX
 from recordcache.work.runs import work_folder
 
@@ -45,6 +45,8 @@ def clean_cache(
     files, own = storage.at(folder), f"{folder}/{layout.OWN_FOLDER}"
     if not (files.is_folder(own) or find_records(folder, "train")):
         raise CacheError(f"{folder} holds no cache and no trace of a build; check the path")
+    if work_dir is not None and not storage.is_remote(os.fspath(work_dir)) and not os.path.isdir(work_dir):
+        raise UsageError(f"--work-dir {work_dir} is not a folder; give the one that the builds used")
     result = Cleaning()
     with contextlib.nullcontext() if dry_run else publishing.locked(folder, "recordcache clean"):
         if not dry_run:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recordcache import storage
 from recordcache.cache.blobs import read_blob
 from recordcache.cache.split_files import Build, SplitFiles, open_split_files
-from recordcache.errors import CacheError
+from recordcache.errors import CacheError, UsageError
 from recordcache.offsets import OffsetIndex
 
 _LONGEST_RECORD = 1 << 30
@@ -95,7 +95,7 @@ class Split(Sequence[Record]):
     def shard(self, rank: int, world_size: int, allow_uneven: bool = False) -> "Split":
         """Every `world_size`-th record from `rank`. Unless `allow_uneven`, all ranks get equally many."""
         if not 0 <= rank < world_size:
-            raise ValueError(f"rank must be from 0 to world_size - 1; got rank {rank} of {world_size}")
+            raise UsageError(f"rank must be from 0 to world_size - 1; got rank {rank} of {world_size}")
         return self[rank : len(self) if allow_uneven else len(self) - len(self) % world_size : world_size]
 
     def _record(self, row: int) -> Record:

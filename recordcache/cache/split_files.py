@@ -66,6 +66,8 @@ def splits_in(cache_dir: str) -> list[str]:
     splits = [split for split in layout.SPLITS if find_records(cache_dir, split)]
     if "train" not in splits and publishing.is_unfinished(cache_dir):
         raise _Absent(f"{cache_dir} holds no cache: a build is publishing, or was stopped while it did. Run it again")
+    if not (splits or storage.at(cache_dir).is_folder(cache_dir)):
+        raise CacheError(f"{cache_dir} holds no cache: there is no such folder. Check the path")
     if not splits:
         raise CacheError(f"{cache_dir} holds no cache: there is no train.jsonl. Make one with `recordcache build`")
     return splits

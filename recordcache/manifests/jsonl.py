@@ -92,7 +92,7 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
             f"{manifest.path}, line 1: it is a JSON array, not JSON Lines;"
             " write one object a line, as `jq -c '.[]'` does"
         )
-    if not text and len(head) >= manifest.size:
+    if not text and encoding.splittable and len(head) >= manifest.size:
         return []
     keys = _keys(text.split(b"\n"))
     if text and not keys:

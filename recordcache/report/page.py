@@ -8,7 +8,7 @@ from typing import Any
 
 from recordcache import storage
 from recordcache.cache.reader import Record, open_split
-from recordcache.errors import RecordCacheError
+from recordcache.errors import RecordCacheError, UsageError
 from recordcache.extras import require
 from recordcache.manifests.limits import MAX_AUDIO_BYTES
 from recordcache.report.figures import RARE_BELOW
@@ -25,13 +25,20 @@ _LABELS = {
 }
 
 
-def check_installed() -> None:
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raises if the extra is missing, or the page would replace something other than a page."""
+    target = storage.absolute(path)
+    files = storage.at(target)
+    if files.is_folder(target):
+        raise UsageError(f"--output {target} is a folder; give a file, such as report.html")
+    if (info := files.stat(target)) and info.size and not target.lower().endswith((".html", ".htm")):
+        raise UsageError(f"--output {target} would replace a file that is not a page; give a name that ends in .html")
     for module in ("jinja2", "matplotlib"):
         require(module, "report", "the report's page")
 
 
 def write_page(figures: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    check_installed()
+    check_writable(path)
     import jinja2
 
     from recordcache.report import charts

@@ -77,6 +77,8 @@ def files_matching(given: str) -> dict[str, int]:
         if is_pattern(given)
         else [(given, None)]
     )
+    if storage.at(given).is_folder(given) and not storage.at(given).exists(given):
+        raise InputError(f"{given} is a folder; name a file in it, or give a quoted glob such as '{given}/*.jsonl'")
     infos = {path: info or storage.at(path).stat(path) for path, info in found}
     if not infos or None in infos.values():
         raise InputError(f"there is no file at {given}, or it is a dead link; check the path")

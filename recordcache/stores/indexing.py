@@ -89,7 +89,8 @@ def _index_lines(path: str, target: str) -> Indexed:
                     lines += 1
                     if text := line.strip():
                         if not (text.startswith(b"{") and text.endswith(b"}")):
-                            raise InputError(f"{path}, line {lines} is not a JSON object; mend or remove that line")
+                            remedy = "mend or remove that line" if records else "only JSON Lines can be indexed"
+                            raise InputError(f"{path}, line {lines} is not a JSON object; {remedy}")
                         starts.append(position if records else 0)
                         records += 1
                     position += len(line) + 1
