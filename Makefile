@@ -33,7 +33,7 @@ test-runners: $(VENV)-runners/ready
 	tests/runners/isolated $(VENV)-runners/bin/pytest -rs tests/runners $(ARGS)
 
 test-interop: $(VENV)-interop/ready
-	$(VENV)-interop/bin/pytest tests/interop
+	$(VENV)-interop/bin/pytest --confcutdir tests/interop tests/interop
 
 test-browser: $(VENV)/ready
 	$(BIN)/pytest -rs tests/browser

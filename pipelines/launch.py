@@ -14,6 +14,7 @@ from recordcache.errors import RecordCacheError, UsageError
 from recordcache.options import RunOptions
 from recordcache.pipelines.runners import Runner
 from recordcache.pipelines.shipping import shipping_flags
+from recordcache.pipelines.worker_processes import watching_workers
 from recordcache.quiet import beam_import_silenced
 from recordcache.units import Run
 from recordcache.work import runs
@@ -79,7 +80,8 @@ def launch(transform: Any, runner: Runner, run: Run, poll: Callable[[], None]) -
     result = None
     with pipeline_of(transform, runner) as pipeline, _expected_logs_hidden(), _polling(poll):
         try:
-            result = pipeline.run()
+            with watching_workers() if runner.has_worker_processes else contextlib.nullcontext():
+                result = pipeline.run()
             result.wait_until_finish()
         except BaseException as error:
             runs.stop(run)

@@ -32,6 +32,10 @@ class Runner:
     def is_in_process(self) -> bool:
         return self.is_local and self.settings.get("direct_running_mode", "in_memory") == "in_memory"
 
+    @property
+    def has_worker_processes(self) -> bool:
+        return self.is_local and self.settings.get("direct_running_mode") == "multi_processing"
+
 
 def choose_runner(options: RunOptions) -> Runner:
     """Imports Beam only if there are Beam options to check."""

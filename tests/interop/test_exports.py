@@ -10,6 +10,7 @@ from recordcache.pipelines import ExportOptions, export_cache
 from tests.support import build, mixed_corpus
 
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
 
 each_split = pytest.mark.parametrize("split", ["train", "validation"])
 
@@ -44,18 +45,33 @@ def test_webdataset(folder, split):
 
 @each_split
 def test_energons_loader(folder, split):
-    from megatron.energon import WorkerConfig, get_dataset_from_config
-
-    workers = WorkerConfig(rank=0, world_size=1, num_workers=0)
-    part = split[:3] if split == "validation" else split
-    factory = get_dataset_from_config(
-        folder / "webdataset", split_part=part, training=False, worker_config=workers, decoder=None
+    from megatron.energon import (
+        Cooker,
+        DefaultTaskEncoder,
+        TextSample,
+        WorkerConfig,
+        basic_sample_keys,
+        get_loader,
+        get_val_dataset,
+        stateless,
     )
-    workers.worker_activate(0)
-    try:
-        assert list(map(text_and_audio, factory.build())) == expected(folder, split)
-    finally:
-        workers.worker_deactivate()
+
+    @stateless
+    def cook(sample):
+        return TextSample(**basic_sample_keys(sample), text=text_and_audio(sample))
+
+    class Encoder(DefaultTaskEncoder):
+        cookers = (Cooker(cook),)
+        decoder = None
+
+    dataset = get_val_dataset(
+        folder / "webdataset",
+        split_part="val" if split == "validation" else split,
+        worker_config=WorkerConfig(rank=0, world_size=1, num_workers=0),
+        batch_size=None,
+        task_encoder=Encoder(),
+    )
+    assert [sample.text for sample in get_loader(dataset)] == expected(folder, split)
 
 
 def test_energons_store(folder):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -27,13 +28,26 @@ def test_processes_write_what_threads_do(tmp_path):
     assert contents(tmp_path / "processes") == contents(tmp_path / "threads")
 
 
-def test_ctrl_c_leaves_no_worker(tmp_path):
+@pytest.mark.parametrize(
+    ("send", "stop"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM)]
+)
+def test_a_stop_leaves_no_worker(tmp_path, send, stop):
     with long_build(tmp_path, PROCESSES) as (process, _):
-        os.killpg(process.pid, signal.SIGINT)
+        send(process.pid, stop)
         message = process.communicate(timeout=60)[1]
-    assert (process.returncode, "Traceback" in message) == (130, False)
+    assert (process.returncode, "interrupted; run the same command" in message) == (130, True)
     wait_until(lambda: is_empty(process.pid))
     assert contents(tmp_path / "cache") == {}
+
+
+def test_a_worker_that_dies_fails_the_build_which_then_resumes(tmp_path):
+    with long_build(tmp_path, PROCESSES) as (process, args):
+        workers = subprocess.check_output(["pgrep", "-g", str(process.pid), "-f", "sdk_worker_main"]).split()
+        os.kill(int(workers[-1]), signal.SIGKILL)
+        message = process.communicate(timeout=60)[1]
+    assert (process.returncode, "error: a worker process died" in message) == (1, True)
+    wait_until(lambda: is_empty(process.pid))
+    assert run(*args).returncode == 0
 
 
 def is_empty(group):
