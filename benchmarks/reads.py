@@ -76,4 +76,4 @@ def store_reads(bench: Bench) -> None:
         if bench.peers_python:
             imports = f"from megatron.energon.cache.file_store import EPath, {store}"
             openings["Energon"] = f"{imports}; reader = {store}(EPath({str(path)!r})); {keys}"
-        compare_rates(f"Random reads, {store}", bench, openings, reads=20_000)
+        compare_rates(f"Random reads, {store}", bench, openings, reads=50_000)

@@ -46,7 +46,8 @@ class Operations:
             }
             return type(module.__name__, (), {**members, **watched})
 
-        with mock.patch.multiple(local, os=proxy(os), shutil=proxy(shutil), open=self.watch("read", open), create=True):
+        calls = {"open": self.watch("read", open), "_syncfs": self.watch("syncfs", local._syncfs)}
+        with mock.patch.multiple(local, os=proxy(os), shutil=proxy(shutil), **calls, create=True):
             yield self
 
 

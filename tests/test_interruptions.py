@@ -9,7 +9,7 @@ import subprocess
 import apache_beam as beam
 import pytest
 
-from recordcache import CacheError, InputError, publishing, verify_cache
+from recordcache import CacheError, InputError, publishing, storage, verify_cache
 from recordcache.pipelines import build_cache
 from tests.faults import Operations, state_of
 from tests.kills import kill_builds, wait_for
@@ -83,6 +83,25 @@ def test_data_is_synced_before_it_is_visible_and_the_window_is_a_few_renames(reb
         elif name == "replace" and paths[0] in synced:
             synced.add(paths[1])
     assert {f"{cache}/{name}" for name in [*rebuild.new, "train_audio_blobs"]} <= synced
+
+
+def test_a_group_of_blobs_is_synced_before_any_has_its_name_whatever_fails(tmp_path):
+    files = {f"{number}.bin": bytes([number]) * 100 for number in range(20)}
+
+    def attempt(operations):
+        shutil.rmtree(tmp_path / "blobs", ignore_errors=True)
+        with operations.watched():
+            storage.LOCAL.write_all(f"{tmp_path}/blobs", files.items())
+        return [name for name, *_ in operations.log]
+
+    log = attempt(Operations())
+    assert [name for name in log if name != "open"] == ["makedirs", *["pwrite"] * 20, "syncfs", *["replace"] * 20]
+    for number in range(len(log)):
+        with pytest.raises(OSError, match="injected"):
+            attempt(Operations(number))
+        left = {path.name: path.read_bytes() for path in tmp_path.glob("blobs/*")}
+        assert left.items() <= files.items()
+        assert len(left) == log[:number].count("replace")
 
 
 def stop_in_the_window(rebuild):

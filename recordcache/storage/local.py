@@ -1,6 +1,7 @@
 """The local filesystem."""
 
 import contextlib
+import ctypes
 import fcntl
 import itertools
 import mmap
@@ -15,9 +16,11 @@ from typing import BinaryIO
 from recordcache.storage.base import Bytes, Entry, FileInfo, Locked, Sink, Storage
 
 TEMPORARY_SUFFIX = ".recordcache-tmp"
-_FILES_PER_SYNC = 64  # few enough for the common limit of 1,024 open files
+_FILES_PER_SYNC, _FEWEST_FOR_SYNCFS = 512, 16
+_MOST_HELD_OPEN = 64
 _LOCK_ATTEMPTS = 10
 _WRITEBACK_BYTES = 8 << 20
+_syncfs = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)  # Only Linux has it.
 
 
 def _info(status: os.stat_result) -> FileInfo:
@@ -75,18 +78,54 @@ class _Writer:
 
 
 @contextlib.contextmanager
-def _replacing(path: str, *, durable: bool) -> Iterator[_Writer]:
+def _draft_of(path: str) -> Iterator[str]:
+    """A name to write under, which becomes `path` if the block ends without an error."""
     folder, name = os.path.split(path)
-    temporary = f"{folder}/.{name[:100]}.{secrets.token_hex(6)}{TEMPORARY_SUFFIX}"
+    draft = f"{folder}/.{name[:100]}.{secrets.token_hex(6)}{TEMPORARY_SUFFIX}"
     try:
-        with contextlib.closing(_Writer(temporary, durable=durable)) as writer:
-            yield writer
-            writer.sync()
-        os.replace(temporary, path)
+        yield draft
+        os.replace(draft, path)
     except BaseException:
         with contextlib.suppress(OSError):
-            os.unlink(temporary)
+            os.unlink(draft)
         raise
+
+
+@contextlib.contextmanager
+def _replacing(path: str, *, durable: bool) -> Iterator[_Writer]:
+    with _draft_of(path) as draft, contextlib.closing(_Writer(draft, durable=durable)) as writer:
+        yield writer
+        writer.sync()
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with _naming(path):
+            yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _write_group(folder: str, files: Sequence[tuple[str, Bytes]]) -> None:
+    """Syncs the filesystem once, which takes half as long as syncing each small file."""
+    os.makedirs(folder, exist_ok=True)
+    # The sync reports the write errors since its descriptor was opened.
+    with _opened(folder) as descriptor, contextlib.ExitStack() as stack:
+        drafts = [stack.enter_context(_draft_of(f"{folder}/{name}")) for name, _ in files]
+        for draft, (_, data) in zip(drafts, files, strict=True):
+            with contextlib.closing(_Writer(draft, durable=False)) as writer:
+                writer.write(data)
+        _sync_filesystem(descriptor)
+        for draft in drafts:
+            with _opened(draft) as written:  # The next group gets these pages, and evicts nobody's.
+                os.posix_fadvise(written, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _sync_filesystem(descriptor: int) -> None:
+    if _syncfs and _syncfs(descriptor):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 class _PinnedFile:
@@ -142,16 +181,13 @@ class LocalStorage(Storage):
             writer.start_writeback()
 
     def write_all(self, folder: str, files: Iterable[tuple[str, Bytes]]) -> None:
-        # Syncs that follow all of a group's writes share one journal commit, which is several times faster.
         remaining = iter(files)
         while group := tuple(itertools.islice(remaining, _FILES_PER_SYNC)):
-            with contextlib.ExitStack() as stack:
-                writers = [stack.enter_context(_replacing(f"{folder}/{name}", durable=True)) for name, _ in group]
-                for writer, (_, data) in zip(writers, group, strict=True):
-                    writer.write(data)
-                    writer.start_writeback()
-                for writer in writers:
-                    writer.sync()
+            if _syncfs and len(group) >= _FEWEST_FOR_SYNCFS:
+                _write_group(folder, group)
+            else:
+                for name, data in group:
+                    self.write(f"{folder}/{name}", data)
 
     def move(self, source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -161,7 +197,7 @@ class LocalStorage(Storage):
     def deferring_frees(self, paths: Sequence[str]) -> Iterator[None]:
         # Freeing a gigabyte takes most of a second, and happens when its last descriptor closes.
         with contextlib.ExitStack() as stack:
-            for path in paths[:_FILES_PER_SYNC]:
+            for path in paths[:_MOST_HELD_OPEN]:
                 with contextlib.suppress(OSError):
                     stack.callback(os.close, os.open(path, os.O_RDONLY))
             yield
@@ -177,12 +213,8 @@ class LocalStorage(Storage):
             shutil.rmtree(folder)
 
     def sync(self, path: str) -> None:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            with _naming(path):
-                os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        with _opened(path) as descriptor:
+            os.fsync(descriptor)
 
     @contextlib.contextmanager
     def lock(self, path: str, owner: str) -> Iterator[None]:

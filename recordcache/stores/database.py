@@ -60,6 +60,7 @@ class Database:
                 uri = f"file:{urllib.parse.quote(self._local_path())}?mode=ro&immutable=1"
                 local.connection, local.pid = sqlite3.connect(uri, uri=True), os.getpid()
                 local.connection.execute("PRAGMA mmap_size = 1073741824")
+                local.connection.execute("BEGIN")  # Otherwise each look-up starts and ends a transaction.
             cursor: Iterator[Any] = local.connection.execute(query, values)
         except sqlite3.Error as error:
             raise MissingIndex(f"{self._path} is damaged or too old ({error}); {how_to_index(self._root)}") from None

@@ -26,8 +26,8 @@ INSERT INTO media_filters (strategy, patterns) VALUES ('EXTENSION', '');
 """
 _SAMPLE_TABLES = """
 CREATE TABLE samples (
-    tar_file_id INTEGER, sample_key TEXT UNIQUE, sample_index INTEGER, byte_offset INTEGER, byte_size INTEGER
-);
+    tar_file_id INTEGER, sample_key TEXT PRIMARY KEY, sample_index INTEGER, byte_offset INTEGER, byte_size INTEGER
+) WITHOUT ROWID;
 CREATE TABLE sample_parts (
     tar_file_id INTEGER, sample_index INTEGER, part_name TEXT, content_byte_offset INTEGER, content_byte_size INTEGER
 );
