@@ -26,7 +26,7 @@ demo: $(VENV)/ready
 	$(BIN)/recordcache report demo-cache --output demo-report.html
 
 test: $(VENV)/ready
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 test-runners: $(VENV)-runners/ready
 	$(VENV)-runners/bin/python -m tests.runners.install

@@ -50,6 +50,13 @@ taskmanager.memory.jvm-metaspace.size: 256m
 taskmanager.memory.jvm-overhead.min: 192m
 taskmanager.memory.jvm-overhead.max: 192m
 """
+# Here all TaskManagers share one worker pool. They give their workers the same ids, so one's request to stop a worker
+# could hit another's. Workers end by themselves when their TaskManager hangs up.
+SHARED_POOL = """
+from apache_beam.runners.worker import worker_pool_main as pool
+pool.BeamFnExternalWorkerPoolServicer.StopWorker = lambda *_: pool.beam_fn_api_pb2.StopWorkerResponse()
+pool.main()
+"""
 
 
 class Cluster(contextlib.ExitStack):
@@ -76,7 +83,7 @@ class Cluster(contextlib.ExitStack):
         # The workers must learn the object stores' addresses from the job.
         environment = {name: value for name, value in os.environ.items() if name != "AWS_ENDPOINT_URL"}
         environment.update(PYTHONPATH=":".join(libraries), PATH=f"{python.parent}:{os.environ['PATH']}")
-        pool = [python, "-m", "apache_beam.runners.worker.worker_pool_main", f"--service_port={self._pool_port}"]
+        pool = [python, "-c", SHARED_POOL, f"--service_port={self._pool_port}"]
         self.enter_context(running(pool, self._folder / "pool.log", env=environment, cwd=self._folder))
         wait_until(lambda: self.rest("overview")["slots-available"] == 2)
 
