@@ -8,7 +8,7 @@ from recordcache import publishing, storage
 from recordcache.cache.advice import advise
 from recordcache.cache.publish import publish_cache, refuse_foreign_files
 from recordcache.cache.summary import BuildSummary, read_summary
-from recordcache.errors import CacheError, InputError, UsageError
+from recordcache.errors import CacheError, InputError
 from recordcache.manifests.sources import Listing, changed_during_build, list_manifests
 from recordcache.options import BuildOptions
 from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
@@ -37,8 +37,8 @@ def build_cache(
     listing = list_manifests(options)
     cache_dir = options.cache_dir
     refuse_foreign_files(cache_dir)
-    if options.work_dir and storage.at(str(options.work_dir)).exists(str(options.work_dir)):
-        raise UsageError(f"--work-dir {options.work_dir} is a file; give a folder")
+    if options.work_dir:
+        publishing.refuse_file("--work-dir", str(options.work_dir))
     work_dir = runs.work_folder(cache_dir, options.work_dir)
     run_id = runs.new_run_id()
     # Steps without a version still reuse shards between the waves of this run.

@@ -84,8 +84,7 @@ def export_cache(options: ExportOptions, *, on_progress: OnProgress = None) -> l
 
 def _checked(options: OutputOptions) -> Runner:
     runner = checked_runner(options)
-    if storage.at(options.folder).exists(options.folder):
-        raise UsageError(f"--output-dir {options.folder} is a file; give a folder")
+    publishing.refuse_file("--output-dir", options.folder)
     return runner
 
 

@@ -15,9 +15,14 @@ from typing import Any
 from recordcache import storage
 from recordcache.cache.layout import OWN_FOLDER
 from recordcache.checksums import read_sealed, seal
-from recordcache.errors import CacheError
+from recordcache.errors import CacheError, UsageError
 
 _STAGING_PREFIX = "staged-"
+
+
+def refuse_file(flag: str, folder: str) -> None:
+    if storage.at(folder).exists(folder):
+        raise UsageError(f"{flag} {folder} is a file; give a folder")
 
 
 def staging_folder(folder: str, run_id: str) -> str:

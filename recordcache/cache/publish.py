@@ -23,8 +23,7 @@ def publish_cache(cache_dir: str, run_id: str, summary: BuildSummary) -> None:
 def refuse_foreign_files(cache_dir: str) -> None:
     """Manifests are often called train.jsonl too, and publishing would destroy them."""
     files = storage.at(cache_dir)
-    if files.exists(cache_dir):
-        raise UsageError(f"--record-cache-dir {cache_dir} is a file; give a folder")
+    publishing.refuse_file("--record-cache-dir", cache_dir)
     names = {entry.name for entry in files.list(cache_dir)}
     if (
         layout.SUMMARY in names

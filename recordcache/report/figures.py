@@ -231,17 +231,16 @@ def _clips(cache: OpenCache, surveys: dict[str, Survey]) -> list[dict[str, Any]]
             range(len(each.seconds)), min(len(each.seconds), _RANDOM_CLIPS // len(surveys))
         ):
             chosen.setdefault((split, row), "at random")
-    return [
-        {
-            "why": why,
-            "split": split,
-            "index": row,
-            "seconds": float(surveys[split].seconds[row]),
-            "chars_per_second": float(surveys[split].chars_per_second[row]),
-            **{
-                key: records_between(cache.splits[split], row, row + 1)[0][key]
-                for key in ("transcript", "speaker_id", "utterance_id")
-            },
-        }
-        for (split, row), why in chosen.items()
-    ]
+    return [_clip(cache, surveys[split], split, row, why) for (split, row), why in chosen.items()]
+
+
+def _clip(cache: OpenCache, own: Survey, split: str, row: int, why: str) -> dict[str, Any]:
+    record = records_between(cache.splits[split], row, row + 1)[0]
+    return {
+        "why": why,
+        "split": split,
+        "index": row,
+        "seconds": float(own.seconds[row]),
+        "chars_per_second": float(own.chars_per_second[row]),
+        **{key: record[key] for key in ("transcript", "speaker_id", "utterance_id")},
+    }
