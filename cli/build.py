@@ -90,5 +90,16 @@ def _say_usage(options: BuildOptions) -> None:
         return
     if "validation" not in options.splits:
         return  # A warning has said what the trainer would do with it.
-    say("Train on it by adding to the trainer's flags:")
-    say(f"  --record-cache --record-cache-dir {shlex.quote(options.cache_dir)} --tokenizer {options.tokenizer}")
+    say("Train on it, in the trainer's folder (on a GPU, give --device cuda and leave out --dtype):")
+    say(f"  {trainer_command(options)}")
+
+
+def trainer_command(options: BuildOptions) -> str:
+    """The trainer refuses to start without a device and a Parquet feature cache, whose folder may be new."""
+    words = ["python", "train.py", "--record-cache", "--record-cache-dir", options.cache_dir]
+    words += ["--tokenizer", options.tokenizer]
+    if options.tokenizer_model:
+        words += ["--tokenizer-path", str(options.tokenizer_model)]
+    words += ["--feature-cache-dir", f"{options.cache_dir}-features", "--feature-cache-format", "parquet"]
+    words += ["--device", "cpu", "--dtype", "float32"]
+    return shlex.join(words)

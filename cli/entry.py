@@ -47,11 +47,37 @@ def _run(argv: Sequence[str] | None) -> int:
         args.beam_args = extra
     elif extra:
         raise UsageError(f"unrecognised argument {extra[0]}; see --help")
-    logging.basicConfig(level=os.environ.get("RECORDCACHE_LOG", "CRITICAL").upper())
+    _set_up_logging()
     tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Schedulers send it before they pre-empt.
     status: int = args.run(args)
     return status
+
+
+class _WarningHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"warning: {record.getMessage()}", sys.stderr)
+
+
+_WARNINGS = _WarningHandler(logging.WARNING)
+
+
+def _set_up_logging() -> None:
+    """Our own warnings are always shown. Other libraries' logs are shown only on request."""
+    given = os.environ.get("RECORDCACHE_LOG", "").strip()
+    level = logging.getLevelNamesMapping().get(given.upper() or "CRITICAL")
+    if level is None:
+        raise UsageError(f"RECORDCACHE_LOG is {given!r}; set it to debug, info, warning or error, or unset it")
+    others = logging.StreamHandler()
+    others.addFilter(_is_not_own_warning)
+    logging.basicConfig(level=level, handlers=[others])
+    own = logging.getLogger("recordcache")
+    own.setLevel(min(level, logging.WARNING))
+    own.addHandler(_WARNINGS)
+
+
+def _is_not_own_warning(record: logging.LogRecord) -> bool:
+    return record.levelno < logging.WARNING or record.name.partition(".")[0] != "recordcache"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -68,6 +94,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         say(f"error: {_describe(error)}", sys.stderr)
         return _FAILED
+    except MemoryError:
+        say("error: there is not enough memory. Free some or give fewer --threads, then run it again", sys.stderr)
+        return _FAILED
     except KeyboardInterrupt:
         say("interrupted; run the same command again to go on", sys.stderr)
         return _INTERRUPTED
@@ -78,6 +107,7 @@ def _describe(error: OSError) -> str:
         errno.ENOSPC: "Free some space",
         errno.EDQUOT: "Free some space",
         errno.EACCES: "Check its permissions",
+        errno.ENAMETOOLONG: "Choose a shorter name",
     }.get(error.errno or 0, "Put that right")
     cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
     return f"{cause}. {remedy}, then run the same command again"

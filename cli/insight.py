@@ -27,6 +27,7 @@ def add_parsers(commands: Commands) -> None:
     report.add_argument(
         "--output", metavar="PATH", help="the page (default: report.html, unless another flag is given)"
     )
+    report.add_argument("--overwrite", action="store_true", help="also replace a page that is not a report")
     report.add_argument("--json", action="store_true", help="print the same figures as JSON")
     report.add_argument("--fail-on-leakage", action="store_true", help="exit 1 if splits share a speaker or audio")
 
@@ -120,10 +121,10 @@ def _report(args: argparse.Namespace) -> int:
 
     output = args.output or (None if args.json or args.fail_on_leakage else "report.html")
     if output:
-        page.check_writable(output)
+        page.check_writable(output, overwrite=args.overwrite)
     figures = report_figures(args.cache)
     if output:
-        page.write_page(figures, output)
+        page.write_page(figures, output, overwrite=args.overwrite)
     counts = {kind: leak["count"] for kind, leak in figures["leakage"].items()}
     shared = (
         f"{counts['speakers']:,} speaker(s), {counts['audio']:,} clip(s) and {counts['transcripts']:,} transcript(s)"

@@ -20,6 +20,7 @@ def add_parsers(commands: Commands) -> None:
     add_options(add_command(commands, "reshard", "cut files of lines into JSONL.zst shards", _reshard), ReshardOptions)
     index = add_command(commands, "index", "index tar shards, JSON Lines or audio for the file stores", _index)
     index.add_argument("path", metavar="PATH", help="a folder of tar shards or of audio, or a JSON Lines file")
+    index.add_argument("--overwrite", action="store_true", help="also replace an index that recordcache did not write")
 
 
 def _export(args: argparse.Namespace) -> int:
@@ -51,7 +52,7 @@ def _say_files(files: Sequence["OutputFile"], noun: str, folder: str) -> int:
 def _index(args: argparse.Namespace) -> int:
     from recordcache.stores import write_index
 
-    result = write_index(args.path)
+    result = write_index(args.path, overwrite=args.overwrite)
     say(f"Indexed {result.count:,} {result.noun} of {args.path}.")
     if result.unreadable:
         say(f"warning: {result.unreadable:,} file(s) are empty or not audio, and have no metadata", sys.stderr)

@@ -4,16 +4,19 @@ import collections
 import dataclasses
 from typing import Any
 
-from recordcache import publishing, storage
+from recordcache import storage
 from recordcache.cache.advice import advise
-from recordcache.cache.publish import publish_cache, refuse_foreign_files
+from recordcache.cache.ownership import check_room
+from recordcache.cache.publish import publish_cache
 from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.errors import CacheError, InputError
-from recordcache.manifests.sources import Listing, changed_during_build, list_manifests
+from recordcache.manifests.sources import Listing, changed_during_build, check_unchanged, list_manifests
 from recordcache.options import BuildOptions
 from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
 from recordcache.pipelines.preflight import checked_runner
 from recordcache.pipelines.runners import Runner
+from recordcache.publishing import journal
+from recordcache.publishing.ownership import Permission
 from recordcache.units import Run
 from recordcache.work import last_build, outcome, receipts, reuse, runs
 
@@ -34,31 +37,33 @@ def build_cache(
     work is reused only under a `version`, which you change whenever the steps change.
     """
     runner = checked_runner(options)
-    listing = list_manifests(options)
     cache_dir = options.cache_dir
-    refuse_foreign_files(cache_dir)
+    journal.check_folder("--record-cache-dir", cache_dir)
+    listing = list_manifests(options)
+    permission = Permission.of(options.overwrite, listing.paths)
     if options.work_dir:
-        publishing.refuse_file("--work-dir", str(options.work_dir))
+        journal.check_folder("--work-dir", str(options.work_dir))
     work_dir = runs.work_folder(cache_dir, options.work_dir)
-    run_id = runs.new_run_id()
+    run_id = journal.new_run_id()
     # Steps without a version still reuse shards between the waves of this run.
     version = runs.steps_version(steps is not None, version) or f"run {run_id}"
     run = Run(run_id, work_dir, version, supervised=True, one_machine=runner.is_local)
     inputs = last_build.inputs_fingerprint(options, listing, version)
-    with publishing.locked(cache_dir, "another build"):
+    with journal.locked(cache_dir, "another build"):
         read_summary(cache_dir)  # Refuses to replace a cache of a newer format.
-        publishing.complete(cache_dir)
+        journal.complete(cache_dir)
+        check_room(cache_dir, options.splits, rejects=options.rejects, permission=permission)
         summary = None if options.fresh else last_build.current_summary(cache_dir, inputs)
         if summary is None:
             with supervising(cache_dir, run):
                 if options.fresh:
                     storage.at(work_dir).remove_tree(receipts.shards_folder(work_dir))
                 summary = _stage(options, steps, listing, runner, run, on_progress)
-                _check_unchanged(listing, options)
+                _check_unchanged(listing)
                 if last_build.inputs_fingerprint(options, listing, version) != inputs:
                     raise changed_during_build(str(options.tokenizer_model))
                 last_build.remember(cache_dir, run, inputs, summary)
-                publish_cache(cache_dir, run.id, summary)
+                publish_cache(cache_dir, run.id, summary, permission)
                 last_build.remember_versions(cache_dir, summary)
                 if not options.sample_limits:  # A trial with limits must not cost the full build its shards.
                     reuse.drop_unused_shards(run)
@@ -95,17 +100,12 @@ def _stage(
         if not result.unsatisfied:
             break
         reach.update({split: 2 * reach[split] for split in result.unsatisfied})
-    summary = read_summary(publishing.staging_folder(options.cache_dir, run.id))
+    summary = read_summary(journal.staging_folder(options.cache_dir, run.id))
     if summary is None:
         raise CacheError(f"the files staged in {options.cache_dir} were removed or damaged; run the build again")
     return dataclasses.replace(summary, reused_units=reused_units, metrics=dict(metrics))
 
 
-def _check_unchanged(listing: Listing, options: BuildOptions) -> None:
-    now = {manifest.path: manifest for manifest in list_manifests(options).manifests}
-    for manifest in listing.manifests:
-        if manifest.path not in now or (now[manifest.path].version, now[manifest.path].joined) != (
-            manifest.version,
-            manifest.joined,
-        ):
-            raise changed_during_build(manifest.path)
+def _check_unchanged(listing: Listing) -> None:
+    files = storage.at(listing.manifests[0].path)
+    tuple(files.map(check_unchanged, listing.manifests))

@@ -9,12 +9,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from recordcache import errors, publishing, storage
+from recordcache import errors, storage
 from recordcache.errors import RecordCacheError, UsageError
 from recordcache.options import RunOptions
 from recordcache.pipelines.runners import Runner
 from recordcache.pipelines.shipping import shipping_flags
 from recordcache.pipelines.worker_processes import watching_workers
+from recordcache.publishing import journal
 from recordcache.quiet import beam_import_silenced
 from recordcache.units import Run
 from recordcache.work import runs
@@ -40,7 +41,7 @@ def supervising(folder: str, run: Run) -> Iterator[None]:
 
 
 def _clear(folder: str, run: Run) -> None:
-    for leftover in (runs.runs_folder(run.work_dir), *publishing.abandoned_staging(folder)):
+    for leftover in (runs.runs_folder(run.work_dir), *journal.abandoned_staging(folder)):
         storage.at(leftover).remove_tree(leftover)
 
 

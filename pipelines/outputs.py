@@ -2,17 +2,19 @@
 
 import os
 import pickle
-import re
 from collections.abc import Callable
 from typing import Any
 
-from recordcache import publishing, storage
-from recordcache.errors import InputError, UsageError
+from recordcache.checksums import Checksum
+from recordcache.errors import InputError
 from recordcache.fragments import OutputFile
 from recordcache.output_options import ExportOptions, OutputOptions, ReshardOptions
 from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
 from recordcache.pipelines.preflight import checked_runner
 from recordcache.pipelines.runners import Runner
+from recordcache.publishing import journal
+from recordcache.publishing.ledger import Output
+from recordcache.publishing.ownership import Permission
 from recordcache.units import Run
 from recordcache.work import runs
 from recordcache.work.outcome import take_outcome
@@ -20,21 +22,16 @@ from recordcache.work.outcome import take_outcome
 
 def reshard(options: ReshardOptions, *, on_progress: OnProgress = None) -> list[OutputFile]:
     """Does what `recordcache reshard` does, and returns each shard's name, lines and size."""
-    from recordcache.resharding import find_inputs, shard_pattern
+    from recordcache.resharding import find_inputs, shard_output
 
     runner = _checked(options)
-    with publishing.writing(options.folder, "recordcache reshard"):
+    with journal.writing(options.folder, "recordcache reshard"):
         sizes = find_inputs(options)
+        output = shard_output(options.folder, options.prefix, Permission.of(options.overwrite, sizes))
+        output.check_early(None)
         from recordcache.transforms.outputs import Reshard
 
-        shards = _write(
-            lambda run: Reshard(options, run),
-            options,
-            runner,
-            shard_pattern(options.prefix),
-            sum(sizes.values()),
-            on_progress,
-        )
+        shards = _write(lambda run: Reshard(options, run), options, runner, output, sum(sizes.values()), on_progress)
     if not shards:
         raise InputError(
             f"{', '.join(list(sizes)[:3])}: the input is empty, or has only blank lines; nothing was written"
@@ -47,44 +44,49 @@ def shard_jsonl_zst(
     output_dir: str | os.PathLike[str],
     lines_per_shard: int = 10_000_000,
     compression_level: int = 3,
+    *,
+    overwrite: bool = False,
 ) -> list[str]:
     """Cuts a file of lines, or those that a glob matches, into zstd shards, and returns their paths."""
     options = ReshardOptions(
-        inputs=[input_path], output_dir=output_dir, lines_per_shard=lines_per_shard, compression_level=compression_level
+        inputs=[input_path],
+        output_dir=output_dir,
+        lines_per_shard=lines_per_shard,
+        compression_level=compression_level,
+        overwrite=overwrite,
     )
     return [f"{options.folder}/{shard.name}" for shard in reshard(options)]
 
 
 def export_cache(options: ExportOptions, *, on_progress: OnProgress = None) -> list[OutputFile]:
     """Does what `recordcache export` does, and returns each data file's name, records and size."""
-    from recordcache.cache.layout import SUMMARY
     from recordcache.cache.reader import open_split
     from recordcache.cache.split_files import splits_in
-    from recordcache.exports import FORMATS
+    from recordcache.exports import plan
 
-    runner, cache, files = _checked(options), str(options.cache), storage.at(options.folder)
+    runner = _checked(options)
+    cache = str(options.cache)
     splits = {name: split for name in splits_in(cache) if len(split := open_split(cache, name))}
-    if files.exists(f"{options.folder}/{SUMMARY}") or files.resolve(options.folder) == storage.at(cache).resolve(cache):
-        raise UsageError(f"--output-dir {options.folder} holds a cache; export into a folder of its own")
+    files = plan.plan_files(options, {name: len(split) for name, split in splits.items()})
     pickled = {name: pickle.dumps(split) for name, split in splits.items()}
-    lengths = {name: len(split) for name, split in splits.items()}
-    with publishing.writing(options.folder, "recordcache export"):
+    with journal.writing(options.folder, "recordcache export"):
+        output = plan.export_output(options, list(splits))
+        doubtful = output.check_early(plan.all_names(options, files))
         from recordcache.transforms.outputs import Export
 
-        total = sum(map(len, splits.values()))
         return _write(
-            lambda run: Export(options, run, pickled, lengths),
+            lambda run: Export(options, run, pickled, files, doubtful),
             options,
             runner,
-            FORMATS[options.to].pattern,
-            total,
+            output,
+            sum(map(len, splits.values())),
             on_progress,
         )
 
 
 def _checked(options: OutputOptions) -> Runner:
     runner = checked_runner(options)
-    publishing.refuse_file("--output-dir", options.folder)
+    journal.check_folder("--output-dir", options.folder)
     return runner
 
 
@@ -92,17 +94,17 @@ def _write(
     transform: Callable[[Run], Any],
     options: OutputOptions,
     runner: Runner,
-    earlier_names: re.Pattern[str],
+    output: Output,
     total_size: int,
     on_progress: OnProgress,
 ) -> list[OutputFile]:
-    run = Run(runs.new_run_id(), runs.work_folder(options.folder, None), None, supervised=True)
+    run = Run(journal.new_run_id(), runs.work_folder(options.folder, None), None, supervised=True)
     with supervising(options.folder, run):
         launch(transform(run), runner, run, progress_poll(run, options, total_size, on_progress))
         outcome = take_outcome(run)
         files = [OutputFile(**file) for file in outcome.files]
         if files:
-            publishing.publish_set(
-                options.folder, run.id, [file.name for file in files], earlier_names, outcome.indexes
-            )
+            # A dataset with no index is known by its first file, so that one comes last.
+            names = [*(file.name for file in reversed(files)), *outcome.indexes]
+            output.publish(run.id, names, {file.name: Checksum(file.size, file.crc32) for file in files})
     return files

@@ -44,9 +44,12 @@ _HOMES = {
     "open_split": "cache.reader",
     "verify_cache": "cache.verify",
 }
+_PACKAGES = ("archive", "pipelines", "report", "stores", "transforms")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"recordcache.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'recordcache' has no attribute {name!r}")
     return getattr(import_module(f"recordcache.{_HOMES[name]}"), name)

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, Self
 from recordcache import compression, storage
 from recordcache.errors import InputError, UsageError
 from recordcache.line_blocks import LONGEST_DOCUMENT, LineTooLong, whole_lines
+from recordcache.publishing.ownership import check_ordinary
 
 __all__ = ["Archive", "Reader"]
 
@@ -32,6 +33,7 @@ class Archive:
         compression.check_level(compression_level)
         self.file_path = file_path
         path = storage.absolute(file_path)
+        check_ordinary(path)
         self._open = contextlib.ExitStack()
         sink = self._open.enter_context(storage.at(path).create(path))
         self._frames: compression.FrameWriter | None = compression.FrameWriter(sink, compression_level)

@@ -12,6 +12,7 @@ from typing import Any
 
 from recordcache.errors import UsageError
 from recordcache.storage import absolute
+from recordcache.visible import is_utf8
 
 StrPath = str | os.PathLike[str]
 
@@ -37,6 +38,7 @@ class Option:
     choices: Sequence[str] | None = None
     bounds: tuple[float, float] = (-math.inf, math.inf)
     is_path: bool = False
+    is_stored: bool = False  # A path that goes into records, and so must be UTF-8.
     affects: Affects = Affects.SHARDS
 
     def checked(self, value: Any) -> Any:
@@ -64,7 +66,13 @@ class Option:
             raise UsageError(f"{self.flag} must be {allowed}, not {plain}")
         if self.is_path and not plain:
             raise UsageError(f"{self.flag} is empty; give it a path")
-        return absolute(plain) if self.is_path else plain
+        if self.kind is str and "\0" in plain:
+            raise UsageError(f"{self.flag} {plain!a} holds a null character; correct it")
+        if self.is_path:
+            plain = absolute(plain)
+        if self.kind is str and (self.is_stored or not self.is_path) and not is_utf8(plain):
+            raise UsageError(f"{self.flag} {plain!a} is not UTF-8; rename it, or type it in that encoding")
+        return plain
 
 
 def option(group: str, help: str | None, default: Any = dataclasses.MISSING, **details: Any) -> Any:

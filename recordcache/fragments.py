@@ -4,9 +4,11 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from recordcache import publishing, storage
+from recordcache import storage
+from recordcache.checksums import Checksum
+from recordcache.publishing import journal
+from recordcache.publishing.journal import new_run_id
 from recordcache.units import Run
-from recordcache.work.runs import new_run_id
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Fragment:
     order: int  # within that file
     path: str
     rows: int
+    checksum: Checksum
 
 
 @dataclass(frozen=True)
@@ -22,16 +25,17 @@ class OutputFile:
     name: str
     rows: int
     size: int
+    crc32: int = 0
 
 
 def fragment_path(folder: str, run: Run) -> str:
     """A new name for each attempt, so that attempts cannot spoil each other's files."""
-    return f"{publishing.staging_folder(folder, run.id)}/fragments/{new_run_id()}"
+    return f"{journal.staging_folder(folder, run.id)}/fragments/{new_run_id()}"
 
 
 def join(name: str, fragments: Sequence[Fragment], folder: str, run: Run) -> OutputFile:
     """Stages the output file `name`. It is safe to repeat."""
-    files, target = storage.at(folder), f"{publishing.staging_folder(folder, run.id)}/{name}"
+    files, target = storage.at(folder), f"{journal.staging_folder(folder, run.id)}/{name}"
     if len(fragments) > 1:
         with files.create(target) as sink:
             for fragment in fragments:
@@ -39,4 +43,5 @@ def join(name: str, fragments: Sequence[Fragment], folder: str, run: Run) -> Out
                     shutil.copyfileobj(source, sink, 8 << 20)
     elif files.exists(fragments[0].path):
         files.move(fragments[0].path, target)
-    return OutputFile(name, sum(fragment.rows for fragment in fragments), files.pin(target).info.size)
+    checksum = sum((fragment.checksum for fragment in fragments), Checksum())
+    return OutputFile(name, sum(fragment.rows for fragment in fragments), checksum.size, checksum.crc32)

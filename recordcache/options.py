@@ -72,7 +72,9 @@ class BuildOptions(RunOptions):
         _SOURCES, f"read FIELD ({', '.join(FIELDS)}) from column NAME", (), flag="--column", metavar="FIELD=NAME"
     )
     no_speaker: Sequence[str] = option(_SOURCES, "a speaker that stands for none, such as N/A", (), metavar="VALUE")
-    audio_root: StrPath | None = option(_SOURCES, "the folder that relative audio paths start from", None, is_path=True)
+    audio_root: StrPath | None = option(
+        _SOURCES, "the folder that relative audio paths start from", None, is_path=True, is_stored=True
+    )
     probe_durations: str | None = option(
         _SOURCES,
         "read audio headers although a manifest has durations: for rows with none, or for all rows",
@@ -106,6 +108,9 @@ class BuildOptions(RunOptions):
     unique_ids: bool = option(_CACHE, "add #repeat-2, #repeat-3, ... to an utterance id that came up before", False)
     compression: str = option(
         _CACHE, "`zstd` writes seekable S.jsonl.zst, which the trainer cannot read", "none", choices=("none", "zstd")
+    )
+    overwrite: bool = option(
+        _CACHE, "replace files in the way that are not a cache's, but never a source", False, affects=Affects.NOTHING
     )
     rejects: bool = option(_CACHE, "do not write rejects.jsonl.zst, the list of dropped rows", True)
 

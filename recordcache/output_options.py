@@ -15,6 +15,7 @@ _POSITIVE = (1, math.inf)
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions(RunOptions):
     output_dir: StrPath = option(_FILES, "the folder to write into; an earlier run's files are replaced", is_path=True)
+    overwrite: bool = option(_FILES, "also replace files that recordcache did not write, but never an input", False)
 
     @property
     def folder(self) -> str:

@@ -1,7 +1,6 @@
 """Cuts files of lines into zstd shards of equal length."""
 
 import contextlib
-import dataclasses
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,10 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from recordcache import compression, storage, utf8
+from recordcache.checksums import ChecksumSink
 from recordcache.errors import InputError
 from recordcache.fragments import Fragment, fragment_path
 from recordcache.line_blocks import LONGEST_DOCUMENT, LineTooLong, whole_lines
 from recordcache.output_options import ReshardOptions
+from recordcache.publishing.ledger import Output
+from recordcache.publishing.ownership import Permission
 from recordcache.rules.text import WHITESPACE
 from recordcache.storage.walking import files_matching
 from recordcache.units import Run
@@ -35,8 +37,10 @@ def shard_name(prefix: str, number: int, count: int) -> str:
     return f"{prefix}-{number:05d}-of-{count:05d}.jsonl.zst"
 
 
-def shard_pattern(prefix: str) -> re.Pattern[str]:
-    return re.compile(re.escape(prefix) + r"-\d{5,}-of-\d{5,}\.jsonl\.zst")
+def shard_output(folder: str, prefix: str, permission: Permission) -> Output:
+    """The place of the shards that start with `prefix`."""
+    names = re.compile(re.escape(prefix) + r"-\d{5,}-of-\d{5,}\.jsonl\.zst")
+    return Output(folder, permission, family=names, claimed=names)
 
 
 def _tidied(block: bytes) -> tuple[ByteArray, Integers]:
@@ -98,21 +102,26 @@ class _FragmentWriter(contextlib.ExitStack):
     def write(self, data: ByteArray, offsets: Integers) -> None:
         per_shard = self._options.lines_per_shard
         while len(offsets) > 1:
-            shard, done = divmod(self.line, per_shard)
             if self._sink is None:
-                path = fragment_path(self._options.folder, self._run)
-                file = self.enter_context(storage.at(path).create(path))
-                self._sink = self.enter_context(
-                    compression.compressing(file, self._options.compression_level, self._threads)
-                )
-                self.fragments.append(Fragment(shard, self._placed.number, path, 0))
-            count = min(per_shard - done, len(offsets) - 1)
+                self._sink = self.enter_context(self._fragment())
+            count = min(per_shard - self.line % per_shard, len(offsets) - 1)
             self._sink.write(data[offsets[0] : offsets[count]].data)
-            self.fragments[-1] = dataclasses.replace(self.fragments[-1], rows=self.fragments[-1].rows + count)
-            self.line, offsets = self.line + count, offsets[count:]
-            if done + count == per_shard:
+            self.line += count
+            offsets = offsets[count:]
+            if self.line % per_shard == 0:
                 self._sink = None
                 self.close()
+
+    @contextlib.contextmanager
+    def _fragment(self) -> Iterator[storage.Sink]:
+        first_line = self.line
+        path = fragment_path(self._options.folder, self._run)
+        with storage.at(path).create(path) as file:
+            summed = ChecksumSink(file)
+            with compression.compressing(summed, self._options.compression_level, self._threads) as sink:
+                yield sink
+        shard = first_line // self._options.lines_per_shard
+        self.fragments.append(Fragment(shard, self._placed.number, path, self.line - first_line, summed.checksum))
 
 
 def cut_input(placed: PlacedInput, options: ReshardOptions, run: Run) -> list[Fragment]:

@@ -8,3 +8,8 @@ _STEERING = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066
 
 def visible(text: object) -> str:
     return _STEERING.sub(lambda match: f"\\u{ord(match[0]):04x}", str(text))
+
+
+def is_utf8(name: str) -> bool:
+    """False for a file name or an argument whose bytes are in another encoding, which Python keeps as surrogates."""
+    return name.encode(errors="replace").decode() == name

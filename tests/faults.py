@@ -46,8 +46,40 @@ class Operations:
             }
             return type(module.__name__, (), {**members, **watched})
 
-        calls = {"open": self.watch("read", open), "_syncfs": self.watch("syncfs", local._syncfs)}
+        calls = {"_NamedReader": self.watch("read", local._NamedReader), "_syncfs": self.watch("syncfs", local._syncfs)}
         with mock.patch.multiple(local, os=proxy(os), shutil=proxy(shutil), **calls, create=True):
+            yield self
+
+
+class Reads:
+    """Every look-up, opening and read of the files below `folder`. Number `failing` fails once, with `code`."""
+
+    def __init__(self, folder, failing=None, code=errno.EIO):
+        self.count = 0
+        self._folder = str(folder)
+        self._failing = failing
+        self._code = code
+
+    def _watch(self, function, path_of):
+        def call(*args, **settings):
+            path = os.fspath(path_of(*args))
+            if path.startswith(self._folder):
+                self.count += 1
+                if self.count - 1 == self._failing:
+                    raise OSError(self._code, "injected", path)
+            return function(*args, **settings)
+
+        return call
+
+    @contextlib.contextmanager
+    def watched(self):
+        reader = local._NamedReader
+        calls = {
+            name: self._watch(getattr(reader, name), lambda file, *_: file.name) for name in ("readinto", "readall")
+        }
+        calls["__init__"] = self._watch(reader.__init__, lambda _, path: path)
+        status = self._watch(local._status, lambda path: path)
+        with mock.patch.multiple(local, _NamedReader=type("Watched", (reader,), calls), _status=status):
             yield self
 
 

@@ -21,7 +21,7 @@ def wait_for(condition, process):
 
 
 def kill_builds(folder, count, seed=0):
-    """How often each state was left. Every kill is followed by a run that must give the fresh build's cache."""
+    """The state that each kill left. Every kill is followed by a run that must give the fresh build's cache."""
     sources = [write_tsv(folder / "a.tsv", rows(3000)), write_parquet(folder / "b.parquet", audio_rows(60))]
     build(sources, folder / "old", seed=1, unit_bytes=UNIT_BYTES)
     build(sources, folder / "new", unit_bytes=UNIT_BYTES)
@@ -38,21 +38,24 @@ def kill_builds(folder, count, seed=0):
         (lambda: any(cache.glob(".recordcache/staged-*")), 0.08 * whole),
         (lambda: (cache / ".recordcache/publishing.json").exists(), 0.004),
     ]
-    states, moments = collections.Counter(), random.Random(seed)
+    states = []
+    moments = random.Random(seed)
     for number in range(count):
         shutil.rmtree(cache, ignore_errors=True)
         shutil.copytree(folder / "old", cache)
         has_begun, seconds = phases[number % len(phases)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             wait_for(has_begun, process)
-            time.sleep(moments.uniform(0, seconds))
+            # In the first round each kill falls at the very start of its phase, so that its result is known.
+            time.sleep(moments.uniform(0, seconds) if number >= len(phases) else 0)
             process.kill()
-        states[state_of(cache, old, new) if process.returncode else "finished first"] += 1
-        build(sources, cache, unit_bytes=UNIT_BYTES)
+        states.append(state_of(cache, old, new) if process.returncode else "finished first")
+        was_committed = states[-1] != "old" or (cache / ".recordcache/publishing.json").exists()
+        assert build(sources, cache, unit_bytes=UNIT_BYTES).up_to_date == was_committed
         assert state_of(cache, old, new) == "new"
     return states
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print(dict(kill_builds(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 200)))
+        print(dict(collections.Counter(kill_builds(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 200))))

@@ -125,4 +125,4 @@ def test_the_beam_twins(tmp_path):
     assert counter.result == 31
     with pipeline() as emptying:
         _ = emptying | beam.Create([]) | WriteJsonlZst(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["train-00000-of-00001.jsonl.zst"]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["train-00000-of-00001.jsonl.zst"]

@@ -74,7 +74,10 @@ def test_a_header_is_within_50_ms_of_the_decoded_length(tmp_path, kind):
             decoded += frame.samples / frame.rate
     assert decoded == pytest.approx(SECONDS, abs=0.5)
     (tmp_path / "clip").write_bytes(content)
-    for info in (audio.probe_file(f"{tmp_path}/clip"), audio.probe_bytes(content, "clip")):
+    for info in (
+        audio.probe(audio.AudioRef.file(f"{tmp_path}/clip")),
+        audio.probe(audio.AudioRef.embedded(content, "clip")),
+    ):
         assert info.seconds == pytest.approx(decoded, abs=0.05)
 
 
@@ -92,7 +95,7 @@ def test_a_header_is_within_50_ms_of_the_decoded_length(tmp_path, kind):
     ids=len,
 )
 def test_what_is_not_audio_has_no_duration(content):
-    assert audio.probe_bytes(content, "clip") is None
+    assert audio.probe(audio.AudioRef.embedded(content, "clip")) is None
 
 
 @pytest.mark.parametrize(
@@ -180,7 +183,9 @@ def test_segments_in_a_table_are_cut_in_any_order_and_quietly(tmp_path, kind, ca
     (tmp_path / "long").write_bytes(CLIPS[kind]())
     table = [{"audio_filepath": "long", "text": "a", "offset": offset, "duration": 1} for offset in (0, 5, 1, 2.5)]
     build(write_tsv(tmp_path / "m.tsv", table), tmp_path / "cache", **ONE_SPLIT)
-    assert [audio.probe_bytes(each.audio_bytes, "").seconds for each in open_split(tmp_path / "cache")] == [1] * 4
+    assert [
+        audio.probe(audio.AudioRef.embedded(each.audio_bytes, "")).seconds for each in open_split(tmp_path / "cache")
+    ] == [1] * 4
     assert capfd.readouterr().err == ""
 
 

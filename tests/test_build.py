@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -109,7 +110,7 @@ def test_the_summary_file_has_what_was_asked_and_counted(tmp_path):
 @pytest.mark.parametrize("name", ["train.jsonl", "recordcache.json"])
 def test_a_file_of_the_users_is_not_overwritten(tmp_path, name):
     (tmp_path / name).write_text('{"text": "mine"}\n')
-    with pytest.raises(UsageError, match="not part of a cache"):
+    with pytest.raises(UsageError, match="is in the way"):
         build(write_tsv(tmp_path / "m.tsv", rows(40)), tmp_path)
     assert (tmp_path / name).read_text() == '{"text": "mine"}\n'
 
@@ -134,3 +135,17 @@ def test_a_file_of_the_users_is_not_overwritten(tmp_path, name):
 def test_wrong_options_name_their_flag(settings, flag):
     with pytest.raises(UsageError, match=flag):
         options("unused", **settings)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unique_ids_never_take_a_name_that_a_record_has(tmp_path, seed):
+    chance = random.Random(seed)
+    endings = ["", "", "", "#repeat-1", "#repeat-2", "#repeat-3", "#repeat-5", "#repeat-02", "#repeat-2#repeat-2"]
+    ids = ["a", "a#repeat-2", "a", *(chance.choice("abcdef") + chance.choice(endings) for _ in range(60))]
+    expected = []
+    for each in ids:
+        names = (f"{each}#repeat-{number}" for number in range(2, 100))
+        expected.append(each if each not in expected else next(n for n in names if n not in ids + expected))
+    source = write_tsv(tmp_path / "m.tsv", [{"id": each, "path": "a.wav", "text": "a", "duration": 1} for each in ids])
+    build(source, tmp_path / "cache", unique_ids=True, val_fraction=0, test_fraction=0, unit_bytes=300)
+    assert [record["utterance_id"] for record in records(tmp_path / "cache")] == expected

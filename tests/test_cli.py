@@ -29,7 +29,8 @@ def test_a_build_prints_its_table_and_no_noise(args, tmp_path):
     lines = [line.split() for line in result.stdout.splitlines()]
     assert ["audio_too_long", "(--max-audio-duration-sec)", "285", "285"] in lines
     assert "open_split" in result.stdout
-    assert lines[-1][:3] == ["--record-cache", "--record-cache-dir", f"{tmp_path}/cache"]
+    assert lines[-1][:5] == ["python", "train.py", "--record-cache", "--record-cache-dir", f"{tmp_path}/cache"]
+    assert {"--device", "--feature-cache-dir", "--feature-cache-format", "parquet"} <= set(lines[-1])
 
 
 def test_a_terminal_gets_a_bar(args):
@@ -87,7 +88,8 @@ def test_escape_codes_from_a_corpus_do_not_reach_the_terminal(args, tmp_path, ca
 @pytest.mark.parametrize(
     ("command", "status", "hint"),
     [
-        ("report cache --output=cache/train.jsonl", 2, "would replace a file that is not a page"),
+        ("report cache --output=cache/train.jsonl", 2, "belongs to a cache"),
+        ("report cache --output=m.tsv --overwrite", 2, "would replace a file that is not a page"),
         ("report cache --output=cache", 2, "is a folder"),
         ("export cache --to=nemo --output-dir=m.tsv", 2, "is a file; give a folder"),
         ("reshard --input=cache --output-dir=out", 1, "is a folder; name a file"),

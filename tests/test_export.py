@@ -10,7 +10,7 @@ from recordcache import open_split
 from recordcache.archive import Reader
 from recordcache.cli import main
 from recordcache.stores import WebdatasetFileStore
-from tests.support import build, contents, mixed_corpus
+from tests.support import build, contents, mixed_corpus, rows, write_tsv
 
 SPLITS = ("train", "validation")
 
@@ -88,3 +88,12 @@ def test_missing_audio_or_a_cache_as_the_target_is_refused(cache, tmp_path, caps
     assert export(tmp_path / "cache", "parquet", tmp_path / "out") == 1
     assert "record 0: its audio /nowhere/" in capsys.readouterr().err
     assert contents(tmp_path / "out") == {}
+
+
+@pytest.mark.parametrize("to", ["webdataset", "parquet"])
+def test_oversized_audio_is_refused_without_being_read(tmp_path, capsys, to):
+    with open(tmp_path / "huge.wav", "wb") as file:
+        file.truncate(1 << 40)
+    build(write_tsv(tmp_path / "m.tsv", rows(20, path="huge.wav")), tmp_path / "cache")
+    assert export(tmp_path / "cache", to, tmp_path / "out") == 1
+    assert "huge.wav holds a value over the limit of 256 MiB" in capsys.readouterr().err

@@ -9,8 +9,9 @@ import subprocess
 import apache_beam as beam
 import pytest
 
-from recordcache import CacheError, InputError, publishing, storage, verify_cache
+from recordcache import CacheError, InputError, storage, verify_cache
 from recordcache.pipelines import build_cache
+from recordcache.publishing import journal
 from tests.faults import Operations, state_of
 from tests.kills import kill_builds, wait_for
 from tests.support import COMMAND, audio_rows, build, contents, options, rows, run, write_parquet, write_tsv
@@ -116,7 +117,7 @@ def test_a_cache_that_the_trainer_wrote_meanwhile_is_not_mixed_with_what_is_stag
     for path in tmp_path.glob("old/*.jsonl*"):
         shutil.copy(path, rebuild.cache)
     before = contents(rebuild.cache)
-    assert not publishing.complete(str(rebuild.cache))
+    assert not journal.complete(str(rebuild.cache))
     assert contents(rebuild.cache) == before
     build(rebuild.source, rebuild.cache)
     assert rebuild.state() == "new"
@@ -129,9 +130,11 @@ def test_verify_sees_no_cache_inside_the_window(rebuild):
 
 
 def test_real_kills(tmp_path):
-    states = kill_builds(tmp_path, 4)
-    assert states.total() == 4
-    assert states["finished first"] < 4
+    # `kill_builds` fails on a mix, and on a next run that does not give a fresh build's bytes.
+    early, sharding, staging, publishing = kill_builds(tmp_path, 4)
+    assert early == "old", "a build that is killed as it starts has changed nothing"
+    assert sharding == "old", "so has one that is killed while it writes shards"
+    assert {staging, publishing} != {"finished first"}
 
 
 @contextlib.contextmanager

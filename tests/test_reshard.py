@@ -9,9 +9,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recordcache import InputError, publishing, resharding
+from recordcache import InputError, resharding
 from recordcache.cli import main
 from recordcache.pipelines import shard_jsonl_zst
+from recordcache.publishing import journal
 from recordcache.rules.text import WHITESPACE
 from tests.faults import Operations
 from tests.support import contents
@@ -47,7 +48,7 @@ def test_shards_have_exactly_so_many_lines(tmp_path, per_shard, count):
     paths = shard_jsonl_zst(tmp_path / "in.zst", tmp_path / "out", per_shard)
     assert paths == [f"{tmp_path}/out/train-{n:05d}-of-{count:05d}.jsonl.zst" for n in range(count)]
     assert [lines_of(path) for path in paths] == [LINES[start : start + per_shard] for start in range(0, 25, per_shard)]
-    assert len(list((tmp_path / "out").iterdir())) == count
+    assert len(contents(tmp_path / "out")) == count
 
 
 def test_several_inputs_replace_an_earlier_run(tmp_path, capsys):
@@ -61,7 +62,7 @@ def test_several_inputs_replace_an_earlier_run(tmp_path, capsys):
     assert ["train-00002-of-00003.jsonl.zst", "5"] in [
         line.split()[:2] for line in capsys.readouterr().out.splitlines()
     ]
-    assert [lines_of(path) for path in sorted((tmp_path / "out").iterdir())] == [
+    assert [lines_of(path) for path in sorted(tmp_path.glob("out/[!.]*"))] == [
         LINES,
         LINES[:10],
         LINES[10:20],
@@ -98,5 +99,5 @@ def test_a_stop_while_publishing_mixes_nothing(tmp_path):
             shard_jsonl_zst(tmp_path / "in", out, 14)
         now = contents(out)
         assert now in (old, new) or ("train-00000-of-00002.jsonl.zst" not in now and len(now) < 2)
-        publishing.complete(str(out))
+        journal.complete(str(out))
         assert contents(out) == new

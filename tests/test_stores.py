@@ -94,7 +94,7 @@ def test_stores_return_what_energon_did(root, name, indexer):
 
 def test_our_index_is_energons(root):
     for path in ("webdataset", "jsonl/manifest.jsonl"):
-        write_index(root / path)
+        write_index(root / path, overwrite=True)
     for path in [*root.glob("*/*.idx"), root / "webdataset/.nv-meta/split.yaml"]:
         assert path.read_bytes() == (DATA / "energon" / path.relative_to(root)).read_bytes()
     theirs = shutil.copytree(DATA / "energon/webdataset", root / "theirs")
@@ -102,7 +102,7 @@ def test_our_index_is_energons(root):
         assert sorted(run_sql(root / "webdataset", f"SELECT * FROM {table}")) == sorted(
             run_sql(theirs, f"SELECT * FROM {table}")
         )
-    assert not list(root.rglob(".recordcache"))
+    assert {path.name for path in root.rglob(".recordcache/*")} == {"published.json"}
 
 
 @pytest.mark.parametrize(

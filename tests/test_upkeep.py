@@ -10,6 +10,7 @@ import soundfile
 from recordcache import CacheError, clean_cache, verify_cache
 from recordcache.cache import layout
 from recordcache.cache.summary import BuildSummary
+from recordcache.checksums import seal
 from recordcache.cli import main
 from tests.support import audio_rows, build, contents, rows, write_parquet, write_tsv
 
@@ -153,3 +154,13 @@ def test_lost_records_are_noticed_without_a_summary(cache, split):
     assert "lost its records" in verify_cache(cache).problems[0]
     with pytest.raises(CacheError, match="nothing was removed"):
         clean_cache(cache)
+
+
+def test_unknown_keys_in_the_summary_are_ignored(cache):
+    document = json.loads((cache / layout.SUMMARY).read_bytes())
+    del document["checksum"]
+    for part in (document, document["sources"][0], document["splits"]["train"], document["files"]["train.jsonl"]):
+        part["from_a_later_release"] = 1
+    (cache / layout.SUMMARY).write_bytes(seal(document, 1))
+    assert verify_cache(cache).has_checksums
+    assert verify_cache(cache).ok

@@ -7,11 +7,15 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from recordcache import compression, publishing, resharding, storage
+from recordcache import compression, resharding, storage
 from recordcache.archive import Archive, Reader
+from recordcache.errors import UsageError
+from recordcache.publishing import journal
+from recordcache.publishing.journal import new_run_id
+from recordcache.publishing.ledger import Output
+from recordcache.publishing.ownership import Permission
 from recordcache.storage.walking import files_matching
 from recordcache.transforms.elements import TOGETHER, Keyed, Step, StorageFn, count
-from recordcache.work.runs import new_run_id
 
 
 class ReadJsonlZst(beam.PTransform):
@@ -25,23 +29,28 @@ class ReadJsonlZst(beam.PTransform):
         para_joiner: str = "\n\n",
     ) -> None:
         super().__init__()
-        self._pattern = storage.absolute(file_pattern)
+        self.pattern = storage.absolute(file_pattern)
         self._settings = (get_meta, autojoin_paragraphs, para_joiner)
-        files_matching(self._pattern)
+        files_matching(self.pattern)
 
     def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
         return (
             pipeline
-            | beam.Create([(TOGETHER, self._pattern)], reshuffle=False).with_output_types(Keyed)
-            | "List" >> Step(lambda patterns: enumerate(files_matching(next(iter(patterns)))))
+            | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
+            | "List" >> Step(_list, self.pattern)
             | "Read" >> Step(_read, self._settings, gives=Any)
         )
 
 
-def _read(paths: Iterable[str], settings: tuple[bool, bool, str]) -> Iterator[Any]:
+def _list(_: Any, pattern: str) -> Iterator[Keyed]:
+    # As bytes, because Beam cannot encode a name that is not UTF-8.
+    return enumerate(map(os.fsencode, files_matching(pattern)))
+
+
+def _read(paths: Iterable[bytes], settings: tuple[bool, bool, str]) -> Iterator[Any]:
     for path in paths:
         documents = 0
-        for document in Reader().read_jsonl(path, *settings):
+        for document in Reader().read_jsonl(os.fsdecode(path), *settings):
             documents += 1
             yield document
         count("documents_read", documents)
@@ -50,25 +59,50 @@ def _read(paths: Iterable[str], settings: tuple[bool, bool, str]) -> Iterator[An
 class WriteJsonlZst(beam.PTransform):
     """Writes texts, or `(text, meta)` tuples, as `PREFIX-00000-of-0000N.jsonl.zst`, and gives those paths.
 
-    The runner decides the number of shards and the order. Shards of an earlier run are replaced.
+    The runner decides the number of shards and the order. Shards of an earlier run are replaced. Files of such
+    names that recordcache did not write are refused, unless `overwrite`.
     """
 
-    def __init__(self, output_dir: str | os.PathLike[str], prefix: str = "train", compression_level: int = 3) -> None:
+    def __init__(
+        self,
+        output_dir: str | os.PathLike[str],
+        prefix: str = "train",
+        compression_level: int = 3,
+        *,
+        overwrite: bool = False,
+    ) -> None:
         super().__init__()
         compression.check_level(compression_level)
-        self._folder, self._prefix, self._level = storage.absolute(output_dir), prefix, compression_level
+        self._folder = storage.absolute(output_dir)
+        self._prefix = prefix
+        self._level = compression_level
+        self._overwrite = overwrite
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         run_id = new_run_id()
-        write = _WriteBundleFn(publishing.staging_folder(self._folder, run_id), self._level)
+        output = resharding.shard_output(self._folder, self._prefix, Permission.of(self._overwrite, _inputs(documents)))
+        if not journal.is_unfinished(self._folder):
+            output.check_early(None)
+        write = _WriteBundleFn(journal.staging_folder(self._folder, run_id), self._level)
         written = documents | "Write" >> beam.ParDo(write).with_output_types(Keyed)
         # With this extra element, an empty input replaces the old shards too.
         nothing = documents.pipeline | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
         return (
-            (written, nothing)
-            | beam.Flatten()
-            | "Publish" >> Step(_publish, self._folder, self._prefix, run_id, gives=str)
+            (written, nothing) | beam.Flatten() | "Publish" >> Step(_publish, output, self._prefix, run_id, gives=str)
         )
+
+
+def _inputs(documents: beam.PCollection) -> Iterator[str]:
+    """The archives that the same pipeline reads."""
+    for applied in documents.pipeline.transforms_stack[0].parts:
+        yield from _archives_read(applied)
+
+
+def _archives_read(applied: Any) -> Iterator[str]:
+    if isinstance(applied.transform, ReadJsonlZst):
+        yield from files_matching(applied.transform.pattern)
+    for part in applied.parts:
+        yield from _archives_read(part)
 
 
 class _WriteBundleFn(StorageFn):
@@ -91,11 +125,12 @@ class _WriteBundleFn(StorageFn):
             yield GlobalWindows.windowed_value((TOGETHER, self._archive.file_path))
 
 
-def _publish(bundles: Iterable[str | None], folder: str, prefix: str, run_id: str) -> list[str]:
-    files, staged = storage.at(folder), publishing.staging_folder(folder, run_id)
+def _publish(bundles: Iterable[str | None], output: Output, prefix: str, run_id: str) -> list[str]:
+    folder = output.folder
+    files, staged = storage.at(folder), journal.staging_folder(folder, run_id)
     paths = sorted(filter(None, bundles))
-    with publishing.locked(folder, "a Beam pipeline"):
-        publishing.complete(folder)
+    with journal.locked(folder, "a Beam pipeline"):
+        journal.complete(folder)
         if not paths:
             paths = [f"{staged}/empty"]
             Archive(paths[0]).commit()
@@ -104,5 +139,8 @@ def _publish(bundles: Iterable[str | None], folder: str, prefix: str, run_id: st
             for path, name in zip(paths, names, strict=True):
                 if files.exists(path):
                     files.move(path, f"{staged}/{name}")
-            publishing.publish_set(folder, run_id, names, resharding.shard_pattern(prefix))
+            try:
+                output.publish(run_id, names[::-1])
+            except UsageError as error:
+                raise UsageError(f"{error}. The new shards are in {staged}") from None
     return [f"{folder}/{name}" for name in names]

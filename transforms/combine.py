@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
 
-from recordcache import publishing, storage
-from recordcache.cache.publish import publish_cache, refuse_foreign_files
+from recordcache import storage
+from recordcache.cache.ownership import check_room
+from recordcache.cache.publish import publish_cache
 from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.checksums import Checksum
 from recordcache.errors import InputError, UsageError
-from recordcache.manifests.sources import Source, resolve_sources
+from recordcache.manifests.sources import Source, list_manifests, resolve_sources
 from recordcache.options import BuildOptions
+from recordcache.publishing import journal
+from recordcache.publishing.ownership import Permission
 from recordcache.transforms.elements import TOGETHER, Keyed, Step, count
 from recordcache.transforms.unique_ids import MakeIdsUnique
 from recordcache.units import Run
@@ -30,7 +33,9 @@ class CombineShards(beam.PTransform):
 
     def __init__(self, options: BuildOptions) -> None:
         super().__init__()
-        refuse_foreign_files(options.cache_dir)
+        journal.check_folder("--record-cache-dir", options.cache_dir)
+        if not journal.is_unfinished(options.cache_dir):  # Otherwise the folder is checked once that is completed.
+            check_room(options.cache_dir, options.splits, rejects=options.rejects, permission=_permission(options))
         self._options, self._sources = options, resolve_sources(options)
 
     def expand(self, shards: beam.PCollection) -> beam.PCollection:
@@ -83,17 +88,22 @@ def _finish(written: Iterable[tuple[Piece, dict[str, Checksum]]], options: Build
             combine.finish_staging(run, summary, options.cache_dir)
             write_outcome(run, Outcome(reused_units=summary.reused_units))
         else:
-            _publish(run, summary, options.cache_dir)
+            _publish(run, summary, options.cache_dir, _permission(options))
     for split, each in summary.splits.items():
         count(f"published_{split}", each.records)
     yield summary
 
 
-def _publish(run: Run, summary: BuildSummary, cache_dir: str) -> None:
-    with publishing.locked(cache_dir, "a Beam pipeline"):
-        publishing.complete(cache_dir)
-        is_staged = storage.at(cache_dir).is_folder(publishing.staging_folder(cache_dir, run.id))
+def _permission(options: BuildOptions) -> Permission:
+    # Without --overwrite no foreign file goes, and the search for manifests has refused the cache's own.
+    return Permission.of(options.overwrite, list_manifests(options).paths if options.overwrite else ())
+
+
+def _publish(run: Run, summary: BuildSummary, cache_dir: str, permission: Permission) -> None:
+    with journal.locked(cache_dir, "a Beam pipeline"):
+        journal.complete(cache_dir)
+        is_staged = storage.at(cache_dir).is_folder(journal.staging_folder(cache_dir, run.id))
         if is_staged or read_summary(cache_dir) != summary:  # Otherwise an earlier attempt has done it.
             combine.finish_staging(run, summary, cache_dir)
-            publish_cache(cache_dir, run.id, summary)
+            publish_cache(cache_dir, run.id, summary, permission)
     storage.at(run.work_dir).remove_tree(runs.run_path(run))

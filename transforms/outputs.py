@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import itertools
 import json
 import pickle
 from collections.abc import Callable, Iterable, Iterator
@@ -10,11 +9,16 @@ from typing import Any
 
 import apache_beam as beam
 
-from recordcache import fragments, publishing, resharding, storage
+from recordcache import fragments, resharding, storage
+from recordcache.checksums import ChecksumSink
 from recordcache.exports import FORMATS
+from recordcache.exports.plan import PlannedFile
 from recordcache.exports.stretch import Stretch
 from recordcache.fragments import Fragment, OutputFile
 from recordcache.output_options import ExportOptions, ReshardOptions
+from recordcache.publishing import journal
+from recordcache.publishing.ledger import Output
+from recordcache.publishing.ownership import Permission
 from recordcache.resharding import PlacedInput
 from recordcache.stores import index_files
 from recordcache.stores.tars import Sample
@@ -63,7 +67,7 @@ def _join(
         with runs.working(run):
             joined = fragments.join(name, parts, folder, run)
             if is_webdataset:
-                index = dataclasses.asdict(index_files.index_shard(publishing.staging_folder(folder, run.id), name))
+                index = dataclasses.asdict(index_files.index_shard(journal.staging_folder(folder, run.id), name))
                 storage.at(run.work_dir).write(_index_path(run, name), json.dumps(index).encode(), durable=False)
         count("rows_written", joined.rows)
         yield TOGETHER, (number, joined)
@@ -79,7 +83,7 @@ def _finish(joined: Iterable[tuple[int, OutputFile]], folder: str, run: Run, is_
     with runs.working(run):
         if is_webdataset:
             splits = {split: [name for name in names if name.startswith(split)] for split in ("train", "val", "test")}
-            staged = publishing.staging_folder(folder, run.id)
+            staged = journal.staging_folder(folder, run.id)
             indexes, _ = index_files.write_dataset_index(staged, map(stored_index, names), splits)
         write_outcome(run, Outcome(files=[dataclasses.asdict(file) for file in files], indexes=indexes))
     return iter(())
@@ -99,7 +103,7 @@ class Reshard(beam.PTransform):
             | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
             | "List" >> Step(_list_inputs, options)
             | "Count" >> Step(_count, run)
-            | "Place" >> Step(_place, options)
+            | "Place" >> Step(_place)
             | "Cut" >> Step(_cut, options, run)
             | _JoinFragments(
                 options.folder, run, lambda number, total: resharding.shard_name(options.prefix, number, total)
@@ -109,19 +113,21 @@ class Reshard(beam.PTransform):
 
 def _list_inputs(_: Any, options: ReshardOptions) -> Iterator[Keyed]:
     paths = list(resharding.find_inputs(options))
-    return ((number, (number, path, number + 1 < len(paths))) for number, path in enumerate(paths))
+    for number, path in enumerate(paths):
+        yield number, PlacedInput(number, path, first_line=0, lines=None, inputs=len(paths))
 
 
-def _count(inputs: Iterable[tuple[int, str, bool]], run: Run) -> Iterator[Keyed]:
-    for number, path, others_follow in inputs:
-        yield TOGETHER, (number, path, resharding.count_lines(path, run) if others_follow else None)
+def _count(inputs: Iterable[PlacedInput], run: Run) -> Iterator[Keyed]:
+    for each in inputs:
+        is_last = each.number + 1 == each.inputs  # Nothing is placed after it, so its length does not matter.
+        yield TOGETHER, each if is_last else dataclasses.replace(each, lines=resharding.count_lines(each.path, run))
 
 
-def _place(counted: Iterable[tuple[int, str, int | None]], options: ReshardOptions) -> Iterator[Keyed]:
-    inputs, first_line = sorted(set(counted)), 0
-    for number, path, lines in inputs:
-        yield number, PlacedInput(number, path, first_line, lines, len(inputs))
-        first_line += lines or 0
+def _place(counted: Iterable[PlacedInput]) -> Iterator[Keyed]:
+    first_line = 0
+    for each in sorted(set(counted), key=lambda each: each.number):
+        yield each.number, dataclasses.replace(each, first_line=first_line)
+        first_line += each.lines or 0
 
 
 def _cut(inputs: Iterable[PlacedInput], options: ReshardOptions, run: Run) -> Iterator[Keyed]:
@@ -134,53 +140,64 @@ def _cut(inputs: Iterable[PlacedInput], options: ReshardOptions, run: Run) -> It
 
 
 class Export(beam.PTransform):
-    """`splits` are pickled, so that each worker opens the build that the launcher saw, or fails."""
+    """Writes the planned files of an export.
 
-    def __init__(self, options: ExportOptions, run: Run, splits: dict[str, bytes], lengths: dict[str, int]) -> None:
+    Args:
+        options: Those of the export.
+        run: The launcher's run.
+        splits: Each `Split`, pickled, so that a worker opens the build that the launcher saw, or fails.
+        files: What to write.
+        doubtful: Names that foreign files hold. The export stops at the first that turns out to differ.
+    """
+
+    def __init__(
+        self, options: ExportOptions, run: Run, splits: dict[str, bytes], files: list[PlannedFile], doubtful: list[str]
+    ) -> None:
         super().__init__()
-        self._options, self._run, self._splits, self._lengths = options, run, splits, lengths
+        self._options = options
+        self._run = run
+        self._splits = splits
+        self._files = files
+        self._doubtful = frozenset(() if options.overwrite else doubtful)
 
     def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
-        options, run, lengths = self._options, self._run, self._lengths
+        options = self._options
+        files = self._files
         return (
             pipeline
             | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
-            | "Plan" >> Step(lambda _: enumerate(_stretches(options, lengths)))
-            | "Write" >> Step(_write_stretches, self._splits, options, run)
-            | _JoinFragments(options.folder, run, _ExportNames(options, lengths), options.to == "webdataset")
+            | "Plan" >> Step(lambda _: enumerate(_portions(files, FORMATS[options.to].sharded)))
+            | "Write" >> Step(_write_records, self._splits, self._doubtful, options, self._run)
+            | _JoinFragments(
+                options.folder, self._run, lambda number, _: files[number].name, options.to == "webdataset"
+            )
         )
 
 
-def _stretches(options: ExportOptions, lengths: dict[str, int]) -> Iterator[tuple[int, str, int, int]]:
-    """For each fragment: its file's number, its split, and its range of records."""
-    sharded = FORMATS[options.to].sharded
-    step, files = options.records_per_shard if sharded else _RECORDS_PER_FRAGMENT, itertools.count()
-    for number, (split, length) in enumerate(lengths.items()):
-        for start in range(0, length, step):
-            yield next(files) if sharded else number, split, start, min(start + step, length)
+def _portions(files: list[PlannedFile], sharded: bool) -> Iterator[tuple[int, PlannedFile]]:
+    """For each fragment, its file's number and its records. Only files of lines can be written in fragments."""
+    for number, file in enumerate(files):
+        step = file.stop - file.start if sharded else _RECORDS_PER_FRAGMENT
+        for start in range(file.start, file.stop, step):
+            yield number, dataclasses.replace(file, start=start, stop=min(start + step, file.stop))
 
 
-class _ExportNames:
-    def __init__(self, options: ExportOptions, lengths: dict[str, int]) -> None:
-        self._format = FORMATS[options.to]
-        step = options.records_per_shard
-        self._counts = {split: -(-length // step) if self._format.sharded else 1 for split, length in lengths.items()}
-
-    def __call__(self, number: int, _: int) -> str:
-        for split, files in self._counts.items():
-            if number < files:
-                return self._format.file_name(split, number, files)
-            number -= files
-        raise IndexError(number)
-
-
-def _write_stretches(
-    stretches: Iterable[tuple[int, str, int, int]], splits: dict[str, bytes], options: ExportOptions, run: Run
+def _write_records(
+    portions: Iterable[tuple[int, PlannedFile]],
+    splits: dict[str, bytes],
+    doubtful: frozenset[str],
+    options: ExportOptions,
+    run: Run,
 ) -> Iterator[Keyed]:
-    for file, split, start, stop in stretches:
+    chosen = FORMATS[options.to]
+    for number, portion in portions:
         path = fragments.fragment_path(options.folder, run)
+        records = pickle.loads(splits[portion.split])[portion.start : portion.stop]
         with runs.working(run):
-            with storage.at(path).create(path) as sink:
-                FORMATS[options.to].write(Stretch(pickle.loads(splits[split])[start:stop], start, options.folder), sink)
-            runs.report_progress(run, f"{split}-{start}", stop - start, stop - start)
-        yield TOGETHER, Fragment(file, start, path, stop - start)
+            with storage.at(path).create(path) as file:
+                sink = ChecksumSink(file)
+                chosen.write(Stretch(records, portion.start, options.folder, options.overwrite), sink)
+            if chosen.sharded and portion.name in doubtful:
+                Output(options.folder, Permission()).check_equal(portion.name, sink.checksum)
+            runs.report_progress(run, f"{portion.split}-{portion.start}", len(records), len(records))
+        yield TOGETHER, Fragment(number, portion.start, path, len(records), sink.checksum)

@@ -10,6 +10,7 @@ from recordcache.manifests.planning import Planned, place_units, plan_manifest
 from recordcache.manifests.reading import read_unit
 from recordcache.manifests.sources import list_manifests, resolve_sources
 from recordcache.options import BuildOptions
+from recordcache.publishing import journal
 from recordcache.transforms.elements import TOGETHER, Keyed, Step, StorageFn, count, count_drops
 from recordcache.units import Manifest, Run, Unit
 from recordcache.work import outcome, reuse, runs
@@ -29,7 +30,9 @@ class ReadManifests(beam.PTransform):
 
     def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
         options = self._options
-        run = self._run or Run(runs.new_run_id(), runs.work_folder(options.cache_dir, options.work_dir), self._version)
+        run = self._run or Run(
+            journal.new_run_id(), runs.work_folder(options.cache_dir, options.work_dir), self._version
+        )
         return (
             pipeline
             | beam.Impulse()

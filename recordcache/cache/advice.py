@@ -60,6 +60,7 @@ def _about_sources(summary: BuildSummary) -> Iterator[str]:
 
 def about_audio_files(paths: list[str]) -> Iterator[str]:
     checked = [path for path in paths[:: len(paths) // _PATHS_CHECKED + 1] if not storage.is_remote(path)]
+    # Only a warning rests on this, so a path that may not be looked at counts as missing.
     if missing := [path for path in checked if not os.path.exists(path)]:
         yield (
             f"{len(missing)} of {len(checked)} sampled audio paths do not exist, such as {missing[0]}."

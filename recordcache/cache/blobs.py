@@ -34,7 +34,8 @@ def are_intact(folder: str, sizes: Iterable[tuple[str, int]], checked_ns: int) -
         info = files.stat(f"{folder}/{name}")
         if info is None or info.size != size:
             return False
-        return info.modified_ns < checked_ns or blob_name(files.read(f"{folder}/{name}")) == name.rpartition("/")[2]
+        is_untouched = max(info.modified_ns, info.touched_ns) < checked_ns
+        return is_untouched or blob_name(files.read(f"{folder}/{name}")) == name.rpartition("/")[2]
 
     return all(files.map(is_intact, sizes))
 

@@ -1,27 +1,33 @@
 """Removes what a cache no longer needs."""
 
 import contextlib
+import hashlib
+import itertools
+import json
 import os
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recordcache import publishing, storage
+from recordcache import storage
 from recordcache.cache import layout
 from recordcache.cache.scan import line_blocks
 from recordcache.cache.split_files import find_records, open_split_files, orphaned_splits
 from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.checksums import Checksum
 from recordcache.errors import CacheError, UsageError
+from recordcache.publishing import journal
 from recordcache.storage.local import TEMPORARY_SUFFIX
 from recordcache.work.runs import work_folder
 
 _BLOB_NAME = re.compile(r"([0-9a-f]{16})[0-9a-f]{48}\.bin")
 # Found in the raw text, which serves any key order and spacing, and errs towards keeping a blob.
 _BLOB_MENTION = re.compile(rb"_audio_blobs[/\\]+([0-9a-f]{16})[0-9a-f]{48}\.bin")
+_AUDIO_PATH = re.compile(rb'"audio_path":\s*("(?:[^"\\]|\\.)*+")')
 
 
 @dataclass
@@ -42,16 +48,16 @@ def clean_cache(
 ) -> Cleaning:
     """Removes blobs that no record names, kept shards, and what interrupted runs left."""
     folder = storage.at(os.fspath(cache_dir)).resolve(os.fspath(cache_dir))
-    files, own = storage.at(folder), f"{folder}/{layout.OWN_FOLDER}"
+    files, own = storage.at(folder), f"{folder}/{journal.OWN_FOLDER}"
     if not (files.is_folder(own) or find_records(folder, "train")):
         raise CacheError(f"{folder} holds no cache and no trace of a build; check the path")
     if work_dir is not None and not storage.is_remote(os.fspath(work_dir)) and not os.path.isdir(work_dir):
         raise UsageError(f"--work-dir {work_dir} is not a folder; give the one that the builds used")
     result = Cleaning()
-    with contextlib.nullcontext() if dry_run else publishing.locked(folder, "recordcache clean"):
+    with contextlib.nullcontext() if dry_run else journal.locked(folder, "recordcache clean"):
         if not dry_run:
-            publishing.complete(folder)
-        elif publishing.is_unfinished(folder):
+            journal.complete(folder)
+        elif journal.is_unfinished(folder):
             raise CacheError(
                 f"a build was stopped while it published {folder}; run it again, or clean without --dry-run"
             )
@@ -64,7 +70,7 @@ def clean_cache(
             if not dry_run:
                 files.remove(path)
         trees = [(path, result.shards) for path in {work_folder(folder, None), work_folder(folder, work_dir)}]
-        for path, tally in trees + [(path, result.leftovers) for path in publishing.abandoned_staging(folder)]:
+        for path, tally in trees + [(path, result.leftovers) for path in journal.abandoned_staging(folder)]:
             _count(path, tally)
             if not dry_run:
                 storage.at(path).remove_tree(path)
@@ -81,7 +87,9 @@ def _count(path: str, tally: Removed) -> None:
 
 
 def _unneeded_files(folder: str, summary: BuildSummary | None) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is a blob."""
     files = storage.at(folder)
+    unnamed = []
     for split in layout.SPLITS:
         blob_folder = f"{folder}/{layout.blob_folder(split)}"
         # A linked folder is outside the cache, and may serve others.
@@ -92,15 +100,45 @@ def _unneeded_files(folder: str, summary: BuildSummary | None) -> Iterator[tuple
             if match := _BLOB_NAME.fullmatch(entry.name):
                 key = np.uint64(int(match[1], 16))
                 if not entry.is_folder and np.searchsorted(named, key) == np.searchsorted(named, key, "right"):
-                    yield f"{blob_folder}/{entry.name}", True
+                    unnamed.append(f"{blob_folder}/{entry.name}")
             elif entry.name.endswith(TEMPORARY_SUFFIX):
                 yield f"{blob_folder}/{entry.name}", False
-    own = f"{folder}/{layout.OWN_FOLDER}"
+    in_use = _used_as_audio_files(folder, summary, {posixpath.basename(path) for path in unnamed}) if unnamed else ()
+    unused = [path for path in unnamed if posixpath.basename(path) not in in_use]
+    yield from ((path, True) for path in itertools.compress(unused, files.map(_is_blob, unused)))
+    own = f"{folder}/{journal.OWN_FOLDER}"
     yield from ((f"{own}/{entry.name}", False) for entry in files.list(own) if entry.name.endswith(TEMPORARY_SUFFIX))
+
+
+def _is_blob(path: str) -> bool:
+    """A file that does not hash to its name is not one that a build wrote."""
+    files = storage.at(path)
+    if files.special_kind(path) or not files.exists(path):
+        return False
+    with files.open(path) as stream:
+        digest = hashlib.file_digest(stream, "sha256")  # type: ignore[call-overload]
+    return f"{digest.hexdigest()}.bin" == posixpath.basename(path)
+
+
+def _used_as_audio_files(folder: str, summary: BuildSummary | None, names: set[str]) -> set[str]:
+    """Those of these blob names that a record of any split has as its `audio_path`, directly or through a link."""
+    used = set()
+    for split in layout.SPLITS:
+        for block in _checked_blocks(folder, split, summary):
+            for path in map(json.loads, set(_AUDIO_PATH.findall(block))):
+                target = os.path.realpath(path) if os.path.islink(path) else path
+                used |= names & {posixpath.basename(path), posixpath.basename(target)}
+    return used
 
 
 def _named_blobs(folder: str, split: str, summary: BuildSummary | None) -> NDArray[np.uint64]:
     """The first eight bytes of each name, sorted."""
+    blocks = _checked_blocks(folder, split, summary)
+    prefixes = b"".join(bytes.fromhex(b"".join(_BLOB_MENTION.findall(block)).decode()) for block in blocks)
+    return np.sort(np.frombuffer(prefixes, ">u8").astype(np.uint64))
+
+
+def _checked_blocks(folder: str, split: str, summary: BuildSummary | None) -> Iterable[bytes]:
     found = find_records(folder, split)
     # Records that are missing or damaged would make good blobs look unneeded.
     if (
@@ -112,6 +150,4 @@ def _named_blobs(folder: str, split: str, summary: BuildSummary | None) -> NDArr
             f"the {split} records of {folder} are not those that {layout.SUMMARY} describes, so nothing was removed;"
             " see `recordcache verify`"
         )
-    blocks = line_blocks(open_split_files(folder, split)) if found else ()
-    prefixes = b"".join(bytes.fromhex(b"".join(_BLOB_MENTION.findall(block)).decode()) for block in blocks)
-    return np.sort(np.frombuffer(prefixes, ">u8").astype(np.uint64))
+    return line_blocks(open_split_files(folder, split)) if found else ()

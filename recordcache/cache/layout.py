@@ -6,7 +6,6 @@ FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
 SUMMARY = "recordcache.json"
 REJECTS = "rejects.jsonl.zst"
-OWN_FOLDER = ".recordcache"  # lock, staged files and, by default, kept shards
 
 SAMPLE_RATE = 16_000
 SIDECAR_TYPES = {
@@ -31,6 +30,11 @@ def records_name(split: str, compressed: bool = False) -> str:
 
 def sidecar_name(records: str, sidecar: str) -> str:
     return f"{records}.{sidecar}.u{8 * item_size(sidecar)}"
+
+
+def files_of(records: str) -> list[str]:
+    """A file of records and its sidecars."""
+    return [records, *(sidecar_name(records, sidecar) for sidecar in SIDECAR_TYPES)]
 
 
 def blob_folder(split: str) -> str:

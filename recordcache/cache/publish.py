@@ -1,44 +1,23 @@
 """Publishes a staged cache."""
 
-from recordcache import publishing, storage
 from recordcache.cache import layout
-from recordcache.cache.summary import BuildSummary, read_summary
-from recordcache.errors import UsageError
+from recordcache.cache.ownership import check_room
+from recordcache.cache.summary import BuildSummary
+from recordcache.publishing import journal
+from recordcache.publishing.ownership import Permission
 
 
-def publish_cache(cache_dir: str, run_id: str, summary: BuildSummary) -> None:
+def publish_cache(cache_dir: str, run_id: str, summary: BuildSummary, permission: Permission) -> None:
+    """Replaces the cache in `cache_dir` with the run's staged files. The caller holds the folder's lock."""
+    # Checked when the build began too, but files may have come since.
+    check_room(cache_dir, summary.splits, rejects=layout.REJECTS in summary.files, permission=permission)
     new = [*summary.files, layout.SUMMARY]
-    markers = [name for name in reversed(layout.RECORD_FILES) if name in new]
+    records = [name for name in reversed(layout.RECORD_FILES) if name in new]
     # A split left from an earlier build would leak into the new train split.
     stale = [name for name in layout.FILES if name not in new and name not in layout.RECORD_FILES]
-    publishing.publish(
+    journal.publish(
         cache_dir,
         run_id,
         withdraw=[*layout.RECORD_FILES, *stale],
-        place=[*(name for name in new if name not in markers), *markers],
-        markers=1,
+        place=[*(name for name in new if name not in records), *records],
     )
-
-
-def refuse_foreign_files(cache_dir: str) -> None:
-    """Manifests are often called train.jsonl too, and publishing would destroy them."""
-    files = storage.at(cache_dir)
-    publishing.refuse_file("--record-cache-dir", cache_dir)
-    names = {entry.name for entry in files.list(cache_dir)}
-    if (
-        layout.SUMMARY in names
-        and names.isdisjoint({*layout.RECORD_FILES, layout.OWN_FOLDER})
-        and not read_summary(cache_dir)
-    ):
-        raise UsageError(
-            f"{cache_dir}/{layout.SUMMARY} is not part of a cache, and a build would replace it; move it away"
-        )
-    for name in sorted(names.intersection(layout.RECORD_FILES)):
-        if names.isdisjoint(layout.sidecar_name(name, sidecar) for sidecar in layout.SIDECAR_TYPES):
-            with files.open(f"{cache_dir}/{name}") as stream:
-                first_line = stream.readline(1 << 20)
-            if first_line and b'"has_speaker_id"' not in first_line:
-                raise UsageError(
-                    f"{cache_dir}/{name} is not part of a cache, and a build would replace it;"
-                    " choose another --record-cache-dir"
-                )

@@ -3,12 +3,13 @@
 import time
 from dataclasses import dataclass
 
-from recordcache import publishing, storage
+from recordcache import storage
 from recordcache.cache import layout
 from recordcache.cache.summary import BuildSummary, read_summary_bytes
 from recordcache.checksums import Checksum, fingerprint
 from recordcache.errors import CacheError
 from recordcache.offsets import IntegerFile, ReadsRanges
+from recordcache.publishing import journal
 from recordcache.seekable import SeekableReader
 
 _ATTEMPTS = 20
@@ -64,7 +65,7 @@ def orphaned_splits(cache_dir: str) -> list[str]:
 def splits_in(cache_dir: str) -> list[str]:
     """The splits of a cache. Raises if the folder holds none."""
     splits = [split for split in layout.SPLITS if find_records(cache_dir, split)]
-    if "train" not in splits and publishing.is_unfinished(cache_dir):
+    if "train" not in splits and journal.is_unfinished(cache_dir):
         raise _Absent(f"{cache_dir} holds no cache: a build is publishing, or was stopped while it did. Run it again")
     if not (splits or storage.at(cache_dir).is_folder(cache_dir)):
         raise CacheError(f"{cache_dir} holds no cache: there is no such folder. Check the path")
@@ -84,7 +85,7 @@ def open_split_files(cache_dir: str, split: str) -> SplitFiles:
             if attempt == 1 or not (isinstance(error, _Absent) or find_records(cache_dir, "train") != before):
                 raise
         else:
-            if find_records(cache_dir, "train") == before and (before or not publishing.is_unfinished(cache_dir)):
+            if find_records(cache_dir, "train") == before and (before or not journal.is_unfinished(cache_dir)):
                 return opened
         time.sleep(_PAUSE_SECONDS)
     raise CacheError(f"{cache_dir} keeps changing while it is opened; try again when its build has ended")
@@ -93,7 +94,7 @@ def open_split_files(cache_dir: str, split: str) -> SplitFiles:
 def _open(cache_dir: str, split: str) -> SplitFiles:
     summary_bytes = read_summary_bytes(cache_dir)
     found = find_records(cache_dir, split)
-    if not found or (not find_records(cache_dir, "train") and publishing.is_unfinished(cache_dir)):
+    if not found or (not find_records(cache_dir, "train") and journal.is_unfinished(cache_dir)):
         raise CacheError(f"{cache_dir} has no {split!r} split; it has: {', '.join(splits_in(cache_dir))}")
     name = found[0]
     path = f"{cache_dir}/{name}"

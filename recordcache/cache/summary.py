@@ -57,11 +57,16 @@ class BuildSummary:
             return None
         return cls(
             document["options"],
-            [SourceSummary(**source) for source in document["sources"]],
-            {name: SplitSummary(**split) for name, split in document["splits"].items()},
+            [_known_fields(SourceSummary, source) for source in document["sources"]],
+            {name: _known_fields(SplitSummary, split) for name, split in document["splits"].items()},
             document["warnings"],
-            {name: Checksum(**checksum) for name, checksum in document["files"].items()},
+            {name: _known_fields(Checksum, checksum) for name, checksum in document["files"].items()},
         )
+
+
+def _known_fields(kind: Any, document: dict[str, Any]) -> Any:
+    """A later release may add keys without raising the format's version."""
+    return kind(**{each.name: document[each.name] for each in dataclasses.fields(kind) if each.name in document})
 
 
 def as_json_values(options: dict[str, Any]) -> dict[str, Any]:

@@ -142,16 +142,15 @@ class _SplitCheck:
 
     def _audio_problem(self, record: dict[str, Any], blob: bytes | None, row: int) -> str | None:
         from recordcache import audio
+        from recordcache.audio.ref import is_present
 
         name = record["audio_blob_path"] if blob is not None else record["audio_path"]
-        if blob is not None:
-            info = audio.probe_bytes(blob, name)
-        elif not name or (storage.is_remote(name) and not name.startswith(("s3://", "gs://"))):
-            return None  # Other URLs are never fetched.
-        elif not storage.at(name).exists(name):
+        clip = audio.AudioRef.of_record(name, blob)
+        if clip is None:
+            return None
+        info = audio.probe(clip)
+        if info is None and clip.path and not is_present(clip.path):
             return f"its audio {name} does not exist"
-        else:
-            info = audio.probe_file(name)
         if info is None:
             return f"its audio {name} is empty or cannot be read"
         samples, rate = (

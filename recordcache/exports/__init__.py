@@ -1,10 +1,9 @@
 """The formats that a cache is exported to. Each writes a stretch of records to one sink."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from recordcache.cache.layout import SPLITS
 from recordcache.exports.stretch import Stretch
 from recordcache.exports.tables import write_parquet
 from recordcache.exports.tars import write_tar
@@ -21,11 +20,11 @@ class Format:
     def file_name(self, split: str, number: int, count: int) -> str:
         return f"{split}-{number:05d}-of-{count:05d}{self.suffix}" if self.sharded else split + self.suffix
 
-    @property
-    def pattern(self) -> re.Pattern[str]:
-        """The names that an earlier export in this format may have left."""
+    def pattern(self, splits: Iterable[str]) -> re.Pattern[str]:
+        """The names that an export of these splits in this format may have."""
         numbers = r"-\d{5,}-of-\d{5,}" if self.sharded else ""
-        return re.compile(rf"({'|'.join(SPLITS)}){numbers}{re.escape(self.suffix)}(\.idx)?")
+        index = r"(\.idx)?" if self.suffix == ".tar" else ""
+        return re.compile(rf"({'|'.join(splits)}){numbers}{re.escape(self.suffix)}{index}")
 
 
 FORMATS = {

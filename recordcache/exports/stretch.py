@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from recordcache import audio, storage
+from recordcache import audio
 from recordcache.cache.reader import Record, Split
 from recordcache.errors import InputError
 
@@ -14,26 +14,26 @@ class Stretch:
     records: Split
     first: int  # the first record's place in its split
     output_dir: str
+    overwrite: bool
 
     def numbered(self) -> Iterator[tuple[int, Record]]:
         return enumerate(self.records, self.first)
 
     def audio_of(self, number: int, record: Record) -> bytes:
-        if record.audio_bytes is not None:
-            return record.audio_bytes
-        path = record.audio_path or ""
-        place = f"{self.records.cache_dir}, {self.records.name} record {number}: its audio {path}"
-        if storage.is_remote(path) and not path.startswith(("s3://", "gs://")):
+        place = f"{self.records.cache_dir}, {self.records.name} record {number}: its audio {record.audio_path}"
+        clip = audio.AudioRef.of_record(record.audio_path, record.audio_bytes)
+        if clip is None:
             raise InputError(f"{place} is a URL, and those are never fetched; download it and build again")
         try:
-            return storage.at(path).read(path)
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return clip.read()
+        except audio.NoAudioFile:
             raise InputError(f"{place} does not exist; restore it, or build with --require-readable-audio") from None
 
     def seconds(self, number: int, record: Record) -> float | None:
         if record.num_samples and record.sample_rate:
             return record.num_samples / record.sample_rate
-        info = audio.probe_bytes(self.audio_of(number, record), record.utterance_id)  # The cache is too old to say.
+        # The cache is too old to say.
+        info = audio.probe(audio.AudioRef.embedded(self.audio_of(number, record), record.utterance_id))
         return info.seconds if info else None
 
     def facts(self, number: int, record: Record) -> dict[str, Any]:

@@ -2,11 +2,16 @@
 
 import json
 
-from recordcache import audio, compression
+from recordcache import audio, compression, storage
 from recordcache.archive import document_line
 from recordcache.cache import blobs
+from recordcache.checksums import Checksum
+from recordcache.errors import UsageError
 from recordcache.exports.stretch import Stretch
+from recordcache.publishing.ledger import Entry
+from recordcache.publishing.ownership import Permission
 from recordcache.storage import Sink
+from recordcache.visible import is_utf8
 
 
 def write_nemo(stretch: Stretch, sink: Sink) -> None:
@@ -16,11 +21,23 @@ def write_nemo(stretch: Stretch, sink: Sink) -> None:
         path = record.audio_path
         if record.audio_bytes is not None:
             name = blobs.blob_name(record.audio_bytes).removesuffix(".bin") + audio.suffix_of(record.audio_bytes, path)
-            blobs.store_blobs(f"{stretch.output_dir}/audio", {name: record.audio_bytes})
             path = f"{stretch.output_dir}/audio/{name}"
+            _write_clip(path, record.audio_bytes, stretch.overwrite)
         entry = {"audio_filepath": path, "text": record.transcript, **stretch.facts(number, record)}
         lines.append(json.dumps(entry, ensure_ascii=False) + "\n")
     sink.write("".join(lines).encode())
+
+
+def _write_clip(path: str, content: bytes, overwrite: bool) -> None:
+    """Its name is its hash, so a file of that name with other content is not ours."""
+    if not is_utf8(path):
+        raise UsageError(f"--output-dir gives paths such as {path!a}, which is not UTF-8; choose another folder")
+    files = storage.at(path)
+    if files.is_taken(path):
+        if Entry(Checksum.of(content)).describes(path):
+            return
+        Permission(overwrite).check(path)
+    files.write(path, content)
 
 
 def write_archive(stretch: Stretch, sink: Sink) -> None:

@@ -9,15 +9,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from recordcache import compression, storage
-from recordcache.cache import layout
 from recordcache.errors import InputError
 from recordcache.manifests import common_voice
 from recordcache.manifests.formats import FORMATS, format_of
+from recordcache.manifests.own_outputs import OwnOutputs
 from recordcache.options import BuildOptions
 from recordcache.storage import Entry, FileInfo
 from recordcache.storage.walking import glob, is_pattern, walk
 from recordcache.stores.database import DATABASE
 from recordcache.units import Manifest
+from recordcache.visible import is_utf8
 
 _KINDS = "TSV, CSV, JSON Lines (also as .gz or .zst), Parquet, Avro, WebDataset .tar and LibriSpeech .trans.txt"
 _HELD_OUT = re.compile(r"(?<![a-z])(test|dev|val|valid|validation|eval)(?![a-z])", re.IGNORECASE)
@@ -36,6 +37,11 @@ class Listing:
     manifests: list[Manifest] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
+
+    @property
+    def paths(self) -> list[str]:
+        """Every file that the build reads rows from."""
+        return [path for manifest in self.manifests for path in (manifest.path, *manifest.joined[:1])]
 
 
 def resolve_sources(options: BuildOptions) -> list[Source]:
@@ -88,8 +94,7 @@ def _audio_root(options: BuildOptions) -> str | None:
 class _Finder:
     def __init__(self, source: Source, options: BuildOptions, listing: Listing) -> None:
         self._source, self._listing, self._files = source, listing, storage.at(source.path)
-        own = [str(path) for path in (options.cache_dir, options.work_dir) if path]
-        self._own_folders = {storage.at(path).resolve(path) for path in own}
+        self._own = OwnOutputs(options.cache_dir, str(options.work_dir) if options.work_dir else None)
         self._audio_root = _audio_root(options)
         self._locale_tables: set[str] = set()
         self._index_above = functools.cache(self._find_index)
@@ -99,32 +104,50 @@ class _Finder:
         if not is_pattern(source):
             yield from self._in_folder(source) if self._files.is_folder(source) else [self._named(source, None)]
             return
-        matches = list(glob(source))
-        usable = [(path, entry) for path, entry in matches if entry.is_folder or format_of(path, named=True)]
+        matches = {path: entry for path, entry in glob(source) if not self._own.includes(path)}
+        usable = [path for path, entry in matches.items() if entry.is_folder or format_of(path, named=True)]
         if not usable:
             raise InputError(f"no manifest matches the source {source}; check the pattern")
-        self._pass_over(sorted(dict(matches).keys() - dict(usable).keys()), "they are not manifests")
-        self._warn_of_held_out([path for path, _ in usable], posixpath.commonprefix([source, usable[0][0]]))
-        for path, entry in usable:
-            yield from self._in_folder(_resolved(path)) if entry.is_folder else [self._named(path, entry.info)]
+        self._pass_over(sorted(matches.keys() - set(usable)), "they are not manifests")
+        self._warn_of_held_out(usable, posixpath.commonprefix([source, usable[0]]))
+        found: list[Manifest] = []
+        for path in usable:
+            if matches[path].is_folder:
+                found += self._in_folder(_resolved(path), may_be_empty=self._own.is_output_folder(path))
+            else:
+                found.append(self._named(path, matches[path].info))
+        if not found:
+            raise InputError(f"the source {source} matches only the build's own output; check the pattern")
+        kept = set(self._without_exports([manifest.path for manifest in found]))
+        yield from (manifest for manifest in found if manifest.path in kept)
+
+    def _without_exports(self, paths: list[str]) -> list[str]:
+        """Beside the corpus, an export of this cache would repeat every row. On its own, it is the corpus."""
+        exports = list(filter(self._own.is_export, paths))
+        if len(exports) == len(paths):
+            return paths
+        self._pass_over(exports, "they are an export of this cache")
+        passed_over = set(exports)
+        return [path for path in paths if path not in passed_over]
 
     def _named(self, given: str, info: FileInfo | None) -> Manifest:
         path = given if info else _resolved(given)
         if not (kind := format_of(path, named=True)):
             packed = path.lower().endswith((".zip", ".tgz", *(f".tar{suffix}" for suffix in compression.SUFFIXES)))
             raise InputError(f"{path} cannot be read; " + ("unpack it first" if packed else f"manifests are {_KINDS}"))
-        folder, name = posixpath.split(path)
-        if folder in self._own_folders and layout.is_own_name(name):
+        if self._own.includes(path):
             raise InputError(f"the build would replace its own source {path}; choose another --record-cache-dir")
-        manifest = self._manifest(path, kind, folder, info, named=True)
+        manifest = self._manifest(path, kind, posixpath.dirname(path), info, named=True)
         return self._rooted(common_voice.placed(manifest))
 
-    def _in_folder(self, folder: str) -> Iterator[Manifest]:
+    def _in_folder(self, folder: str, *, may_be_empty: bool = False) -> Iterator[Manifest]:
+        infos = {path: info for path, info in walk(folder, self._choose) if format_of(path)}
         by_format: dict[str, dict[str, FileInfo | None]] = {kind: {} for kind in FORMATS}
-        for path, info in walk(folder, self._choose):
-            if kind := format_of(path):
-                by_format[kind][path] = info
+        for path in self._without_exports(list(infos)):
+            by_format[str(format_of(path))][path] = infos[path]
         present = [(kind, found) for kind, found in by_format.items() if found]
+        if not present and may_be_empty:
+            return
         if not present:
             raise InputError(
                 f"{folder} holds no manifest; those are {_KINDS}."
@@ -154,24 +177,31 @@ class _Finder:
             self._locale_tables.update(posixpath.join(folder, name) for name in tables)
             self._listing.passed_over += [f"{folder}/{name}" for name in sorted(names - set(tables)) if format_of(name)]
             return [entry for entry in entries if entry.name in tables]
-        is_cache = layout.SUMMARY in names or self._files.resolve(folder) in self._own_folders
-        return [entry for entry in entries if not (is_cache and layout.is_own_name(entry.name))]
+        own = self._own.names_in(folder, names)
+        return [entry for entry in entries if entry.name not in own]
 
     def _manifest(self, path: str, kind: str, base: str, info: FileInfo | None, *, named: bool) -> Manifest:
         info = info or self._files.stat(path)
         if info is None:
             fault = f"{path} is a link to a file that does not exist; restore that file or remove the link"
             return Manifest(path, kind, base, 0, "", self._source.splits, fault=fault)
-        if path.encode(errors="replace").decode() != path:
+        if not is_utf8(path):
             raise InputError(f"the name {path!a} is not UTF-8, so no record can hold it; rename it")
         joined = self._index_above(posixpath.dirname(path)) if kind == "WebDataset" else ()
         return Manifest(path, kind, base, info.size, info.version, self._source.splits, joined=joined, named=named)
 
     def _find_index(self, folder: str) -> tuple[str, ...]:
         for _ in range(_INDEX_LEVELS):
-            if index := self._files.stat(f"{folder}/{DATABASE}"):
+            try:
+                index = self._files.stat(f"{folder}/{DATABASE}")
+            except PermissionError:
+                if f"{folder}/".startswith(f"{self._source.path}/"):
+                    raise
+                return ()  # Access is often granted to the corpus alone, and not to what lies around it.
+            if index:
                 return f"{folder}/{DATABASE}", index.version
-            if (folder := posixpath.dirname(folder)).endswith(":"):
+            folder = posixpath.dirname(folder)
+            if folder.endswith(":"):
                 break
         return ()
 
@@ -217,8 +247,9 @@ def check_unchanged(manifest: Manifest) -> None:
     if manifest.fault:
         return
     for path, version in filter(None, [(manifest.path, manifest.version), manifest.joined]):
-        info = storage.at(path).stat(path)
-        if info is None or info.version != version:
+        files = storage.at(path)
+        info = files.stat(path)
+        if info is None or files.portable_version(info.version) != files.portable_version(version):
             raise changed_during_build(path)
 
 

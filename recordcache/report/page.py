@@ -7,10 +7,11 @@ import os
 from typing import Any
 
 from recordcache import storage
-from recordcache.cache.reader import Record, open_split
+from recordcache.cache.ownership import check_outside_cache
+from recordcache.cache.reader import open_split
 from recordcache.errors import RecordCacheError, UsageError
 from recordcache.extras import require
-from recordcache.manifests.limits import MAX_AUDIO_BYTES
+from recordcache.publishing.ownership import Permission, check_ordinary
 from recordcache.report.figures import RARE_BELOW
 from recordcache.visible import visible
 
@@ -25,20 +26,46 @@ _LABELS = {
 }
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
-    """Raises if the extra is missing, or the page would replace something other than a page."""
-    target = storage.absolute(path)
-    files = storage.at(target)
+def check_writable(path: str | os.PathLike[str], *, overwrite: bool = False) -> str:
+    """The file that the page goes to. Raises if the extra is missing, or a file that is no report is in the way."""
+    given = storage.absolute(path)
+    files = storage.at(given)
+    target = files.resolve(given)
     if files.is_folder(target):
-        raise UsageError(f"--output {target} is a folder; give a file, such as report.html")
-    if (info := files.stat(target)) and info.size and not target.lower().endswith((".html", ".htm")):
-        raise UsageError(f"--output {target} would replace a file that is not a page; give a name that ends in .html")
+        raise UsageError(f"--output {given} is a folder; give a file, such as report.html")
+    check_ordinary(given)
+    check_outside_cache(target)
+    info = files.stat(target)
+    if info and info.size and not _is_report(target):
+        if not target.lower().endswith((".html", ".htm")):
+            raise UsageError(
+                f"--output {given} would replace a file that is not a page; give a name that ends in .html"
+            )
+        Permission(overwrite).check(target)
     for module in ("jinja2", "matplotlib"):
         require(module, "report", "the report's page")
+    return target
 
 
-def write_page(figures: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    check_writable(path)
+def _is_report(path: str) -> bool:
+    """A page is its own record: every report begins in this way."""
+    with storage.at(path).open(path) as stream:
+        head = stream.read(1024)
+    return b"<title>Record cache report</title>" in head and b"default-src 'none'; img-src data:" in head
+
+
+def write_page(figures: dict[str, Any], path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Writes the report as one HTML page.
+
+    Args:
+        figures: What `report_figures` returned.
+        path: The page. An earlier report there is replaced.
+        overwrite: Whether to replace a page that is not a report.
+
+    Raises:
+        UsageError: If the `[report]` extra is missing, or another file is in the way.
+    """
+    target = check_writable(path, overwrite=overwrite)
     import jinja2
 
     from recordcache.report import charts
@@ -59,7 +86,6 @@ def write_page(figures: dict[str, Any], path: str | os.PathLike[str]) -> None:
         sounds=[_sound(figures["cache"], clip["split"], clip["index"]) for clip in figures["clips"]],
         rare_below=RARE_BELOW,
     )
-    target = storage.absolute(path)
     storage.at(target).write(target, page.encode())
 
 
@@ -76,14 +102,6 @@ def _data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _content(record: Record) -> bytes | None:
-    path = record.audio_path
-    if record.audio_bytes is not None or not path or storage.is_remote(path):
-        return record.audio_bytes
-    info = storage.LOCAL.stat(path)
-    return storage.LOCAL.read(path) if info and 0 < info.size <= MAX_AUDIO_BYTES else None
-
-
 def _sound(cache_dir: str, split: str, index: int) -> str | None:
     """None if the audio is not at hand. A file that is not audio never gets into the page."""
     import soundfile
@@ -91,13 +109,15 @@ def _sound(cache_dir: str, split: str, index: int) -> str | None:
     from recordcache import audio
 
     with contextlib.suppress(RecordCacheError, OSError, ValueError, soundfile.SoundFileError):
-        content = _content(open_split(cache_dir, split)[index])
-        if not (content and audio.probe_bytes(content, "a clip")):
+        record = open_split(cache_dir, split)[index]
+        clip = audio.AudioRef.of_record(record.audio_path, record.audio_bytes)
+        if clip is None or storage.is_remote(clip.path or "") or not audio.probe(clip):
             return None
+        content = clip.read()
         suffix = audio.suffix_of(content)
         if len(content) <= _CLIP_BYTES and suffix in _PLAYABLE and (suffix != ".wav" or content.startswith(b"RIFF")):
             return _data_url(f"audio/{_PLAYABLE[suffix]}", content)
-        if decoded := audio.decode(content, "a clip"):
+        if decoded := audio.decode(clip):
             (samples, rate), file = decoded, io.BytesIO()
             with soundfile.SoundFile(file, "w", rate, 1, format="OGG", compression_level=1) as smaller:
                 for start in range(0, min(len(samples), _CLIP_SECONDS * rate), rate):

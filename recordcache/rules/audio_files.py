@@ -1,33 +1,28 @@
 """The rules that look at audio files. A batch notes what it saw, and its shard is reused only while that holds."""
 
-import errno
-import os
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 
 from recordcache import storage, utf8
+from recordcache.audio.ref import file_info, is_present
 from recordcache.batch import Batch, Verdicts
 from recordcache.options import BuildOptions
 from recordcache.rules.paths import is_url
+from recordcache.units import Run
 from recordcache.utf8 import Mask
 
 # The states of a file of which only the existence mattered. Otherwise its state is its version, or NO_FILE.
 PRESENT, ABSENT, NO_FILE = "present", "absent", "no file"
 
 
-def state_of(path: str) -> str:
-    """An empty file counts as none. So do devices and pipes, which could block whoever opens them."""
-    try:
-        info = storage.at(path).stat(path)
-    except ValueError:
+def state_of(path: str, run: Run) -> str:
+    info = file_info(path)
+    if info is None:
         return NO_FILE
-    except OSError as error:
-        if error.errno in (errno.ENAMETOOLONG, errno.ELOOP):
-            return NO_FILE
-        raise
-    return info.version if info and info.size else NO_FILE
+    # Another machine may be the one to look at it next.
+    return info.version if run.one_machine else storage.at(path).portable_version(info.version)
 
 
 def are_unchanged(states: Sequence[tuple[str, str]]) -> bool:
@@ -36,7 +31,12 @@ def are_unchanged(states: Sequence[tuple[str, str]]) -> bool:
 
 def _is_unchanged(seen: tuple[str, str]) -> bool:
     path, state = seen
-    return os.path.exists(path) == (state == PRESENT) if state in (PRESENT, ABSENT) else state_of(path) == state
+    if state in (PRESENT, ABSENT):
+        return is_present(path) == (state == PRESENT)
+    info = file_info(path)
+    if info is None:
+        return state == NO_FILE
+    return state in (info.version, storage.at(path).portable_version(info.version))
 
 
 def may_open(batch: Batch) -> Mask:
@@ -54,7 +54,7 @@ def _check_existence(batch: Batch, asked: Mask) -> tuple[Batch, Mask]:
     local = np.flatnonzero(asked & utf8.is_valid(paths) & ~is_url(paths))
     names = paths.take(local).to_pylist()
     exists = np.zeros(len(paths), bool)
-    exists[local] = [os.path.exists(name) for name in names]
+    exists[local] = [is_present(name) for name in names]
     return batch.having_seen(names, [PRESENT if found else ABSENT for found in exists[local]]), exists
 
 

@@ -1,7 +1,5 @@
 """Durations from audio headers."""
 
-import contextlib
-
 import numpy as np
 
 from recordcache import storage, utf8
@@ -43,10 +41,12 @@ def _header_seconds(batch: Batch, from_file: Mask, from_bytes: Mask) -> tuple[Ba
 
     def examine(path: str) -> tuple[str, float]:
         keep_going()
-        state = state_of(path)
-        info = audio.probe_file(path) if state != NO_FILE else None
-        if info is None and state != NO_FILE:
-            with contextlib.suppress(PermissionError), storage.at(path).open(path) as stream:
+        state = state_of(path, batch.unit.run)
+        if state == NO_FILE:
+            return state, np.nan
+        info = audio.probe(audio.AudioRef.file(path))
+        if info is None:
+            with audio.AudioRef.file(path).open() as stream:
                 refuse_pointer(path, stream)
         return state, info.seconds if info else np.nan
 
@@ -57,6 +57,8 @@ def _header_seconds(batch: Batch, from_file: Mask, from_bytes: Mask) -> tuple[Ba
     seconds[from_file] = np.array([found for _, found in results])[places]
     has_file[from_file] = np.array([state != NO_FILE for state, _ in results], bool)[places]
     for row in np.flatnonzero(from_bytes & ~has_file).tolist():
-        if info := audio.probe_bytes(batch.rows["audio_bytes"][row].as_py(), f"in {batch.unit.manifest.path}"):
+        if info := audio.probe(
+            audio.AudioRef.embedded(batch.rows["audio_bytes"][row].as_py(), f"in {batch.unit.manifest.path}")
+        ):
             seconds[row] = info.seconds
     return batch.having_seen(names, [state for state, _ in results]), seconds

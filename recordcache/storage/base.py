@@ -18,6 +18,7 @@ class FileInfo:
     size: int
     version: str  # differs whenever the content may
     modified_ns: int
+    touched_ns: int = 0  # A local file's change time, which no tool can set back.
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +112,18 @@ class Storage(abc.ABC):
 
     def exists(self, path: str) -> bool:
         return self.stat(path) is not None
+
+    def is_taken(self, path: str) -> bool:
+        """Whether anything has this name, be it a link to nothing."""
+        return self.exists(path)
+
+    def special_kind(self, path: str) -> str | None:
+        """What to call the thing at `path` in a message, if it is there and is not an ordinary file."""
+        return None
+
+    def portable_version(self, version: str) -> str:
+        """The part of a file's version that is the same on every machine that sees the file."""
+        return version
 
     def read(self, path: str) -> bytes:
         with self.open(path) as stream:

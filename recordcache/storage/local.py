@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import io
 import itertools
 import mmap
 import os
@@ -11,9 +12,12 @@ import shutil
 import stat
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from recordcache.storage.base import Bytes, Entry, FileInfo, Locked, Sink, Storage
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 TEMPORARY_SUFFIX = ".recordcache-tmp"
 _FILES_PER_SYNC, _FEWEST_FOR_SYNCFS = 512, 16
@@ -26,7 +30,15 @@ _syncfs = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)  # Only Lin
 def _info(status: os.stat_result) -> FileInfo:
     # The change time catches an edit that kept the size and restored the modification time.
     version = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
-    return FileInfo(status.st_size, version, status.st_mtime_ns)
+    return FileInfo(status.st_size, version, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _status(path: str, *, follow_links: bool = True) -> os.stat_result | None:
+    """None if nothing is there. Unlike `os.path.exists`, this does not take a failure to look for that answer."""
+    try:
+        return os.stat(path, follow_symlinks=follow_links)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 @contextlib.contextmanager
@@ -81,7 +93,7 @@ class _Writer:
 def _draft_of(path: str) -> Iterator[str]:
     """A name to write under, which becomes `path` if the block ends without an error."""
     folder, name = os.path.split(path)
-    draft = f"{folder}/.{name[:100]}.{secrets.token_hex(6)}{TEMPORARY_SUFFIX}"
+    draft = f"{folder}/.{name[:50]}.{secrets.token_hex(6)}{TEMPORARY_SUFFIX}"
     try:
         yield draft
         os.replace(draft, path)
@@ -128,14 +140,34 @@ def _sync_filesystem(descriptor: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+class _NamedReader(io.FileIO):
+    """A file whose failed reads say which file it was."""
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        try:
+            return super().readinto(buffer)
+        except OSError as error:
+            error.filename = self.name
+            raise
+
+    def readall(self) -> bytes:
+        with _naming(self.name):
+            return super().readall()
+
+
 class _PinnedFile:
     def __init__(self, path: str) -> None:
+        self._path = path
         self._descriptor = os.open(path, os.O_RDONLY)
         self._closer = weakref.finalize(self, os.close, self._descriptor)
         self.info = _info(os.fstat(self._descriptor))
 
     def read(self, start: int, length: int) -> bytes:
-        return os.pread(self._descriptor, length, start)
+        try:  # Not `_naming`, which would double the time of a record's read.
+            return os.pread(self._descriptor, length, start)
+        except OSError as error:
+            error.filename = self._path
+            raise
 
     def mapped(self) -> memoryview:
         return memoryview(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) if self.info.size else b"")
@@ -147,14 +179,25 @@ class _PinnedFile:
 
 class LocalStorage(Storage):
     def stat(self, path: str) -> FileInfo | None:
-        try:
-            status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return None if stat.S_ISDIR(status.st_mode) else _info(status)
+        status = _status(path)
+        return None if status is None or stat.S_ISDIR(status.st_mode) else _info(status)
 
     def is_folder(self, path: str) -> bool:
-        return os.path.isdir(path)
+        status = _status(path)
+        return status is not None and stat.S_ISDIR(status.st_mode)
+
+    def is_taken(self, path: str) -> bool:
+        return _status(path, follow_links=False) is not None
+
+    def special_kind(self, path: str) -> str | None:
+        status = _status(path)
+        if status is None or stat.S_ISREG(status.st_mode):
+            return None
+        return "a folder" if stat.S_ISDIR(status.st_mode) else "a device or a pipe"
+
+    def portable_version(self, version: str) -> str:
+        # A mounted object store makes up its inode numbers on each machine.
+        return ":".join(version.split(":")[:3])
 
     def resolve(self, path: str) -> str:
         return os.path.realpath(path)
@@ -165,7 +208,7 @@ class LocalStorage(Storage):
                 yield Entry(entry.name, entry.is_dir())
 
     def open(self, path: str) -> BinaryIO:
-        return open(path, "rb")
+        return io.BufferedReader(_NamedReader(path))
 
     def pin(self, path: str) -> _PinnedFile:
         return _PinnedFile(path)

@@ -1,5 +1,6 @@
 """Reads `.nv-meta/index.sqlite`."""
 
+import errno
 import os
 import shutil
 import sqlite3
@@ -25,6 +26,11 @@ def how_to_index(path: str) -> str:
 
 class MissingIndex(CacheError, ValueError, AssertionError):
     """Energon raises one of the last two, and programs written for it catch those."""
+
+
+def _is_io_error(error: sqlite3.Error) -> bool:
+    name = getattr(error, "sqlite_errorname", "")
+    return name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PERM"))
 
 
 def _remove_copy(path: str, owner: int) -> None:
@@ -57,12 +63,14 @@ class Database:
         local = self._local
         try:
             if getattr(local, "pid", None) != os.getpid():
-                uri = f"file:{urllib.parse.quote(self._local_path())}?mode=ro&immutable=1"
+                uri = f"file:{urllib.parse.quote(os.fsencode(self._local_path()))}?mode=ro&immutable=1"
                 local.connection, local.pid = sqlite3.connect(uri, uri=True), os.getpid()
                 local.connection.execute("PRAGMA mmap_size = 1073741824")
                 local.connection.execute("BEGIN")  # Otherwise each look-up starts and ends a transaction.
             cursor: Iterator[Any] = local.connection.execute(query, values)
         except sqlite3.Error as error:
+            if _is_io_error(error) and self.exists():
+                raise OSError(errno.EIO, str(error), self._path) from None
             raise MissingIndex(f"{self._path} is damaged or too old ({error}); {how_to_index(self._root)}") from None
         return cursor
 

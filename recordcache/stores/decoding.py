@@ -28,14 +28,14 @@ class AVDecoder:
         self.data, self._name = data, name
 
     def get_metadata(self) -> AVMetadata:
-        info = audio.probe_bytes(self.data, self._name)
+        info = audio.probe(audio.AudioRef.embedded(self.data, self._name))
         if info is None:
             raise InputError(f"{self._name} is empty or is not audio")
         return audio_metadata(info)
 
     def get_audio(self) -> tuple[NDArray[np.float32], int]:
         """The samples, shaped (channels, frames), and their rate."""
-        decoded = audio.decode(self.data, self._name)
+        decoded = audio.decode(audio.AudioRef.embedded(self.data, self._name))
         if decoded is None:
             raise InputError(f"{self._name} is empty or is not audio")
         return decoded[0].T, decoded[1]

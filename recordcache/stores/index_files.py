@@ -13,7 +13,6 @@ import numpy as np
 
 from recordcache import audio, storage
 from recordcache.errors import InputError
-from recordcache.manifests.limits import MAX_AUDIO_BYTES
 from recordcache.offsets import OFFSET
 from recordcache.stores.database import DATABASE, INFO, META_FOLDER
 from recordcache.stores.decoding import audio_metadata
@@ -36,6 +35,9 @@ CREATE INDEX parts_by_name
 ON sample_parts (tar_file_id, sample_index, part_name, content_byte_offset, content_byte_size);
 """
 SETTINGS = (f"{META_FOLDER}/dataset.yaml", f"{META_FOLDER}/split.yaml")
+OLD_INFO = f"{META_FOLDER}/.info.yaml"  # Older releases of Energon read it in preference.
+_UUID = f"{META_FOLDER}/index.uuid"
+FOLLOWERS = {_UUID: DATABASE}  # The first is random, and only names the second.
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,9 @@ def index_shard(root: str, name: str) -> ShardIndex:
         for sample in scan_samples(stream, path):
             samples.append(sample)
             for part, (start, size) in sample.parts.items():
-                if f".{part}".lower().endswith(audio.SUFFIXES) and size <= MAX_AUDIO_BYTES:
-                    stream.seek(start)
-                    if info := audio.probe_bytes(stream.read(size), f"{sample.key}.{part} in {path}"):
-                        media[f"{sample.key}.{part}"] = media_json(info)
+                member = audio.AudioRef.member(path, f"{sample.key}.{part}", start, size)
+                if f".{part}".lower().endswith(audio.SUFFIXES) and (info := audio.probe(member)):
+                    media[f"{sample.key}.{part}"] = media_json(info)
     if not samples:
         raise InputError(f"{path} holds no WebDataset sample; remove it from the dataset")
     return ShardIndex(name, samples, media)
@@ -98,12 +99,17 @@ def write_dataset_index(
         SETTINGS[1]: json.dumps(
             {"split_parts": splits, "exclude": []}, indent=2, ensure_ascii=False
         ),  # JSON is YAML too.
-        f"{META_FOLDER}/index.uuid": str(uuid.uuid4()),
+        _UUID: str(uuid.uuid4()),
         INFO: json.dumps({"shard_counts": counts}, indent=2),
     }
     for name, text in texts.items():
         files.write(f"{folder}/{name}", text.encode())
-    return [*(f"{name}.idx" for name in counts), DATABASE, *texts], sum(counts.values())
+    return index_names(counts), sum(counts.values())
+
+
+def index_names(shards: Iterable[str]) -> list[str]:
+    """The files that `write_dataset_index` writes. The last is the one that marks a dataset."""
+    return [*(f"{name}.idx" for name in shards), DATABASE, *SETTINGS, _UUID, INFO]
 
 
 def _add_samples(database: sqlite3.Connection, number: int, shard: ShardIndex) -> None:

@@ -1,19 +1,24 @@
 """Indexes tar shards, a JSON Lines file or a folder of audio."""
 
+import dataclasses
 import os
 import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from recordcache import audio, compression, publishing, storage
+from recordcache import audio, compression, storage
 from recordcache.errors import InputError
 from recordcache.line_blocks import LONGEST_DOCUMENT, LineTooLong, whole_lines
 from recordcache.offsets import OFFSET
+from recordcache.publishing import journal
+from recordcache.publishing.ledger import Output
+from recordcache.publishing.ownership import Permission
 from recordcache.storage.walking import walk
 from recordcache.stores import index_files
-from recordcache.stores.database import DATABASE, INFO, META_FOLDER
-from recordcache.work.runs import new_run_id
+from recordcache.stores.database import DATABASE
+from recordcache.visible import is_utf8
 
 _FILES_AT_ONCE = 1000
 
@@ -25,51 +30,81 @@ class Indexed:
     unreadable: int = 0  # audio files that got no metadata
 
 
-def write_index(path: str | os.PathLike[str]) -> Indexed:
-    """What `recordcache index` does. A tar stands for its folder."""
+def write_index(path: str | os.PathLike[str], *, overwrite: bool = False) -> Indexed:
+    """Writes the index that Energon and the file stores read, as `recordcache index` does.
+
+    Args:
+        path: A folder of tar shards or of audio, or a JSON Lines file. A tar stands for its folder.
+        overwrite: Whether to replace index files that recordcache did not write.
+
+    Returns:
+        How many samples, audio files or records were indexed.
+
+    Raises:
+        InputError: If there is nothing to index, or a file is damaged.
+        UsageError: If a file that recordcache did not write is in the way.
+    """
     path = storage.absolute(path)
     is_folder = storage.at(path).is_folder(path)
     if not (is_folder or storage.at(path).exists(path)):
         raise InputError(f"{path} does not exist; check the path")
-    folder, run_id = path if is_folder else posixpath.dirname(path), new_run_id()
-    with publishing.writing(folder, "recordcache index"):
-        staged = publishing.staging_folder(folder, run_id)
+    folder = path if is_folder else posixpath.dirname(path)
+    output = Output(folder, Permission(overwrite), follows=index_files.FOLLOWERS)
+    with journal.writing(folder, "recordcache index"):
         if not (is_folder or path.lower().endswith(".tar")):
             name = f"{posixpath.basename(path)}.idx"
-            result, withdraw, place = _index_lines(path, f"{staged}/{name}"), [], [name]
-        else:
-            names = [found.removeprefix(f"{folder}/") for found, _ in walk(folder)]
-            if shards := [name for name in names if name.lower().endswith(".tar")]:
-                result, place = _index_shards(folder, shards, staged)
-                withdraw = [INFO, f"{META_FOLDER}/.info.yaml", DATABASE]
-            else:
-                result, withdraw, place = _index_audio(folder, names, staged), [], [DATABASE]
-        publishing.publish(folder, run_id, withdraw=withdraw, place=place, markers=1)
+            return _publish(output, [name], lambda staged: _index_lines(path, f"{staged}/{name}"))
+        names = [found.removeprefix(f"{folder}/") for found, _ in walk(folder)]
+        if shards := _having_suffix(folder, names, (".tar",)):
+            output = dataclasses.replace(output, also_claimed=[index_files.OLD_INFO])
+            return _publish(
+                output, _shard_index_names(folder, shards), lambda staged: _index_shards(folder, shards, staged)
+            )
+        clips = _having_suffix(folder, names, audio.SUFFIXES)
+        if not clips:
+            raise InputError(f"{folder} holds no tar shards and no audio; for JSON Lines, name the file")
+        return _publish(output, [DATABASE], lambda staged: _index_audio(folder, clips, staged))
+
+
+def _publish(output: Output, names: list[str], stage: Callable[[str], Indexed]) -> Indexed:
+    run_id = journal.new_run_id()
+    output.check_early(names)
+    result = stage(journal.staging_folder(output.folder, run_id))
+    output.publish(run_id, names)
     return result
 
 
-def _index_shards(folder: str, shards: list[str], staged: str) -> tuple[Indexed, list[str]]:
-    indexes = (index_files.index_shard(folder, name) for name in shards)
-    names, count = index_files.write_dataset_index(staged, indexes, {"train": shards, "val": [], "test": []})
+def _having_suffix(folder: str, names: list[str], suffixes: tuple[str, ...]) -> list[str]:
+    found = [name for name in names if name.lower().endswith(suffixes)]
+    for name in found:
+        if not is_utf8(name):
+            raise InputError(f"the name {name!a} in {folder} is not UTF-8, so no index can hold it; rename it")
+    return found
+
+
+def _shard_index_names(folder: str, shards: list[str]) -> list[str]:
+    """The user's own splits and sample type stay as they are."""
     files = storage.at(folder)
-    # The user's own splits and sample type stay as they are.
     theirs = [
         name
         for name in index_files.SETTINGS
         if files.exists(f"{folder}/{name}") or files.exists(f"{folder}/{name.removesuffix('.yaml')}.json")
     ]
-    return Indexed(count, "samples"), [name for name in names if name not in theirs]
+    return [name for name in index_files.index_names(shards) if name not in theirs]
 
 
-def _index_audio(folder: str, names: list[str], staged: str) -> Indexed:
-    clips = [name for name in names if name.lower().endswith(audio.SUFFIXES)]
-    if not clips:
-        raise InputError(f"{folder} holds no tar shards and no audio; for JSON Lines, name the file")
+def _index_shards(folder: str, shards: list[str], staged: str) -> Indexed:
+    indexes = (index_files.index_shard(folder, name) for name in shards)
+    _, count = index_files.write_dataset_index(staged, indexes, {"train": shards, "val": [], "test": []})
+    return Indexed(count, "samples")
+
+
+def _index_audio(folder: str, clips: list[str], staged: str) -> Indexed:
     count = 0
     with index_files.database_in(staged) as database:
         for first in range(0, len(clips), _FILES_AT_ONCE):
             group = clips[first : first + _FILES_AT_ONCE]
-            infos = storage.at(folder).map(audio.probe_file, [f"{folder}/{name}" for name in group])
+            infos = storage.at(folder).map(audio.probe, [audio.AudioRef.file(f"{folder}/{name}") for name in group])
             media = [(name, index_files.media_json(info)) for name, info in zip(group, infos, strict=True) if info]
             index_files.add_media(database, media)
             count += len(media)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from recordcache import publishing, storage
+from recordcache import storage
 from recordcache.cache import layout
 from recordcache.cache.summary import BuildSummary, SourceSummary, SplitSummary, as_json_values
 from recordcache.checksums import Checksum
@@ -12,6 +12,7 @@ from recordcache.declare import Affects
 from recordcache.errors import CacheError, InputError
 from recordcache.manifests.sources import Source
 from recordcache.options import BuildOptions
+from recordcache.publishing import journal
 from recordcache.rules import reasons
 from recordcache.units import Run
 from recordcache.work.last_build import AUDIO_STATES
@@ -124,7 +125,7 @@ def summarise(written: Iterable[tuple[Piece, dict[str, Checksum]]]) -> BuildSumm
 
 def finish_staging(run: Run, summary: BuildSummary, cache_dir: str) -> None:
     """Syncs all that the new cache consists of, and stages its summary last."""
-    files, staged = storage.at(cache_dir), publishing.staging_folder(cache_dir, run.id)
+    files, staged = storage.at(cache_dir), journal.staging_folder(cache_dir, run.id)
     for name, checksum in summary.files.items():
         info = files.stat(f"{staged}/{name}")
         if info is None or info.size != checksum.size:

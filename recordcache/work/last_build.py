@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import orjson
 import pyarrow as pa
 
-from recordcache import compression, json_lines, publishing, storage, utf8
+from recordcache import compression, json_lines, storage, utf8
 from recordcache.cache import blobs, layout
 from recordcache.cache.summary import BuildSummary, read_summary
 from recordcache.checksums import Checksum, fingerprint, read_sealed, seal
@@ -18,6 +18,7 @@ from recordcache.declare import Affects
 from recordcache.errors import InputError
 from recordcache.manifests.sources import Listing
 from recordcache.options import BuildOptions
+from recordcache.publishing import journal
 from recordcache.rules import RULES_VERSION, audio_files
 from recordcache.rules.tokens import model_digest
 from recordcache.units import Run
@@ -37,7 +38,7 @@ def inputs_fingerprint(options: BuildOptions, listing: Listing, version: str) ->
 
 
 def _own(cache_dir: str, name: str) -> str:
-    return f"{cache_dir}/{layout.OWN_FOLDER}/{name}"
+    return f"{cache_dir}/{journal.OWN_FOLDER}/{name}"
 
 
 def audio_state_lines(part: Part) -> Iterator[memoryview]:
@@ -56,7 +57,7 @@ def remember(cache_dir: str, run: Run, inputs: str, summary: BuildSummary) -> No
     """Comes before publishing, which may be interrupted and completed by another run."""
     files = storage.at(cache_dir)
     files.remove(_own(cache_dir, _STATE))
-    files.move(f"{publishing.staging_folder(cache_dir, run.id)}/{AUDIO_STATES}", _own(cache_dir, AUDIO_STATES))
+    files.move(f"{journal.staging_folder(cache_dir, run.id)}/{AUDIO_STATES}", _own(cache_dir, AUDIO_STATES))
     audio_states = files.stat(_own(cache_dir, AUDIO_STATES))
     state = {"inputs": inputs, "summary": fingerprint(summary.to_bytes()), "versions": {}}
     files.write(_own(cache_dir, _STATE), seal({**state, "audio_states": audio_states and audio_states.size}))

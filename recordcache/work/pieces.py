@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recordcache import compression, json_lines, offsets, publishing, storage, utf8
+from recordcache import compression, json_lines, offsets, storage, utf8
 from recordcache.cache import blobs, layout
 from recordcache.checksums import Checksum, ChecksumSink
 from recordcache.options import BuildOptions
+from recordcache.publishing import journal
 from recordcache.seekable import SeekableWriter
 from recordcache.work import receipts, runs
 from recordcache.work.combine import Piece
@@ -29,7 +30,7 @@ _BLOBS_AT_ONCE = 64
 
 def write_piece(piece: Piece, options: BuildOptions) -> dict[str, Checksum]:
     """The checksums of what was written, by file. A second attempt writes the same bytes to the same places."""
-    staged = publishing.staging_folder(options.cache_dir, piece.run.id)
+    staged = journal.staging_folder(options.cache_dir, piece.run.id)
     if piece.subject == layout.REJECTS:
         lines = (_reject_lines(part) for part in _parts(piece) if receipts.DROPPED in part.receipt.files)
         return {layout.REJECTS: _write_compressed(f"{staged}/{layout.REJECTS}", lines)}

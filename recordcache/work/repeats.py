@@ -20,6 +20,9 @@ from recordcache.work.shards import describe, split_contents, write_files
 
 _BUCKETS = 64
 _RECORD = np.dtype([("hash", "<u8"), ("shard", "<i8"), ("position", "<u4")])
+_TAKEN = (
+    -1
+)  # In place of a shard: the id with this hash may not get the number in `position`, as a record has that name.
 _REPEAT = np.dtype([("position", "<u4"), ("occurrence", "<u4")])
 _LINE_END = len(b'"}\n')  # The id is a record's last value.
 
@@ -41,6 +44,12 @@ def hashes_by_bucket(shard: Shard) -> Iterator[tuple[int, bytes]]:
         records = np.empty(sidecars.num_rows, _RECORD)
         records["hash"], records["position"] = sidecars["id_hash"].to_numpy(), sidecars["position"].to_numpy()
         records["shard"] = shard_key(shard)
+        numbers = sidecars["taken_number"].to_numpy()
+        taken = np.empty(np.count_nonzero(numbers), _RECORD)
+        taken["hash"] = sidecars["stem_hash"].to_numpy()[numbers > 0]
+        taken["shard"] = _TAKEN
+        taken["position"] = numbers[numbers > 0]
+        records = np.concatenate([records, taken])
         yield from _grouped(records, records["hash"] % _BUCKETS)
 
 
@@ -48,11 +57,23 @@ def repeats_by_shard(bucket: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     """Two ids with one hash cost a needless suffix, and no more."""
     records = np.frombuffer(b"".join(set(bucket)), _RECORD)  # A shard that a runner repeats counts once.
     records = records[np.lexsort([records[name] for name in ("position", "shard", "hash")])]
+    taken = np.unique(records[(records["shard"] == _TAKEN) & (records["position"] > 1)])
+    records = records[records["shard"] != _TAKEN]
     occurrences = np.arange(len(records)) - np.searchsorted(records["hash"], records["hash"]) + 1
+    _skip_taken(occurrences, records["hash"], taken)
     later = occurrences > 1
     repeats = np.empty(later.sum(), _REPEAT)
     repeats["position"], repeats["occurrence"] = records["position"][later], occurrences[later]
     return _grouped(repeats, records["shard"][later])
+
+
+def _skip_taken(occurrences: NDArray[np.int64], hashes: NDArray[np.uint64], taken: NDArray[Any]) -> None:
+    """Raises each repeat's number past those that are taken. All three are sorted by hash, then by number."""
+    stems, firsts = np.unique(taken["hash"], return_index=True)
+    for stem, numbers in zip(stems, np.split(taken["position"].astype(np.int64), firsts[1:]), strict=False):
+        own = occurrences[np.searchsorted(hashes, stem) : np.searchsorted(hashes, stem, "right")]
+        free_below = numbers - 1 - np.arange(len(numbers))
+        own += np.searchsorted(free_below, own)
 
 
 def with_suffixes(shard: Shard, found: Iterable[bytes], options: BuildOptions) -> Shard:

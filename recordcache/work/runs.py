@@ -1,16 +1,15 @@
 """How a launcher and its workers signal each other: through small files, which works on every runner."""
 
 import contextlib
-import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from recordcache import storage
-from recordcache.cache.layout import OWN_FOLDER
 from recordcache.checksums import fingerprint
 from recordcache.declare import StrPath
+from recordcache.publishing.journal import OWN_FOLDER
 from recordcache.units import Run, Unit
 
 _SECONDS_BETWEEN_CHECKS = 1.0
@@ -33,10 +32,6 @@ def work_folder(cache_dir: str, work_dir: StrPath | None) -> str:
 def steps_version(has_steps: bool, version: str | None) -> str | None:
     """What stands for a user's steps in fingerprints. None if that is unknown."""
     return version if has_steps else "no steps"
-
-
-def new_run_id() -> str:
-    return secrets.token_hex(6)
 
 
 def runs_folder(work_dir: str) -> str:

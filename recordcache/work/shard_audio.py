@@ -1,6 +1,5 @@
 """Stores the blobs of a batch: its embedded audio, its segments, and the files that it is to embed."""
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 
@@ -8,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordcache import storage, utf8
+from recordcache import audio, utf8
 from recordcache.batch import Batch, Verdicts
 from recordcache.cache import blobs, layout
-from recordcache.manifests.limits import MAX_AUDIO_BYTES, too_large
 from recordcache.options import BuildOptions
 from recordcache.rules import audio_files
 from recordcache.storage import Bytes
@@ -67,26 +65,15 @@ def _from_files(batch: Batch, rows: Integers, note_state: Callable[[str, str], N
     wanted = batch.rows.select(["audio_path", "offset", "duration"]).take(rows).to_pylist()
     in_order = sorted(zip(rows.tolist(), wanted, strict=True), key=lambda each: each[1]["audio_path"])
     for path, group in itertools.groupby(in_order, key=lambda each: each[1]["audio_path"]):
-        note_state(path, state := audio_files.state_of(path))
-        with contextlib.ExitStack() as stack:
-            sound = None
-            for row, values in group if state != audio_files.NO_FILE else ():
+        state = audio_files.state_of(path, batch.unit.run)
+        note_state(path, state)
+        if state == audio_files.NO_FILE:
+            continue
+        clip = audio.AudioRef.file(path)
+        with audio.Recording() as recording:
+            for row, values in group:
                 keep_going()
                 if values["offset"] is None:
-                    yield row, _whole_file(path)
-                    continue
-                from recordcache import segments
-
-                sound = stack.enter_context(segments.recording(path)) if sound is None else sound
-                if sound is not None and (flac := segments.cut(sound, values["offset"], values["duration"])):
+                    yield row, clip.read()
+                elif flac := recording.cut(clip.segment(values["offset"], values["duration"])):
                     yield row, flac
-                else:
-                    stack.close()  # A decoder that has failed cannot be trusted with the next segment.
-                    sound = None
-
-
-def _whole_file(path: str) -> bytes:
-    with contextlib.closing(storage.at(path).pin(path)) as file:
-        if file.info.size > MAX_AUDIO_BYTES:
-            raise too_large(path)
-        return file.read(0, file.info.size)

@@ -1,6 +1,7 @@
 """Writes a batch as a shard: JSONL.zst and sidecars for each split, the dropped rows, and a receipt."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -154,8 +155,20 @@ def _sidecars(rows: pa.RecordBatch, chosen: Integers, options: BuildOptions) -> 
     if options.tokenizer_model:
         sidecars["token_lengths"] = token_lengths(rows["transcript"].take(chosen), options)
     if options.unique_ids:
-        sidecars["id_hash"] = utf8.hashes(rows["utterance_id"])[chosen]
+        sidecars |= id_keys(rows["utterance_id"].take(chosen))
     return pa.table(sidecars)
+
+
+def id_keys(ids: pa.Array) -> dict[str, NDArray[Any]]:
+    """Each id's hash. An id that already ends like a renamed repeat also says which name it has taken."""
+    stem_hashes = np.zeros(len(ids), np.uint64)
+    numbers = np.zeros(len(ids), np.uint32)
+    rows = np.flatnonzero(utf8.as_mask(pc.match_substring(ids, "#repeat-")))
+    parts = pc.extract_regex(ids.take(rows), r"(?s)^(?P<stem>.*)#repeat-(?P<number>[1-9][0-9]{0,8})$")
+    rows = rows[utf8.is_valid(parts)]
+    stem_hashes[rows] = utf8.hashes(parts.drop_null().field("stem"))
+    numbers[rows] = parts.drop_null().field("number").cast(pa.uint32()).to_numpy()
+    return {"id_hash": utf8.hashes(ids), "stem_hash": stem_hashes, "taken_number": numbers}
 
 
 def sample_counts(seconds: Floats) -> NDArray[np.uint64]:

@@ -6,23 +6,32 @@ folder's lock next completes the journal.
 
 import contextlib
 import os
-import re
+import secrets
 import socket
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from recordcache import storage
-from recordcache.cache.layout import OWN_FOLDER
 from recordcache.checksums import read_sealed, seal
 from recordcache.errors import CacheError, UsageError
+
+OWN_FOLDER = ".recordcache"  # In every output folder. It holds the lock, staged files and what was published.
 
 _STAGING_PREFIX = "staged-"
 
 
-def refuse_file(flag: str, folder: str) -> None:
-    if storage.at(folder).exists(folder):
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+def check_folder(flag: str, folder: str) -> None:
+    """Refuses an output folder that is a file, or that recordcache's own clean-ups would remove."""
+    files = storage.at(folder)
+    if files.exists(folder):
         raise UsageError(f"{flag} {folder} is a file; give a folder")
+    if f"/{OWN_FOLDER}/work/" in f"{files.resolve(folder)}/":
+        raise UsageError(f"{flag} {folder} is inside recordcache's own work folder; choose another place")
 
 
 def staging_folder(folder: str, run_id: str) -> str:
@@ -41,7 +50,7 @@ def is_unfinished(folder: str) -> bool:
 @contextlib.contextmanager
 def locked(folder: str, activity: str) -> Iterator[None]:
     """Keeps other writers out of `folder`."""
-    owner = f"{activity}, process {os.getpid()} on {socket.gethostname()} ({os.path.basename(sys.argv[0])})"
+    owner = f"{activity}, process {os.getpid()} on {socket.gethostname()} ({os.path.basename(sys.argv[0])!a})"
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(storage.at(folder).lock(f"{folder}/{OWN_FOLDER}/lock", owner))
@@ -54,7 +63,7 @@ def locked(folder: str, activity: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def writing(folder: str, activity: str) -> Iterator[None]:
-    """For outputs that keep no work between runs: locks, completes an interrupted publish, and leaves no trace."""
+    """For outputs that keep no work between runs: locks, completes an interrupted publish, and clears up after."""
     with locked(folder, activity):
         complete(folder)
         try:
@@ -65,26 +74,21 @@ def writing(folder: str, activity: str) -> Iterator[None]:
                     storage.at(folder).remove_tree(leftover)
 
 
-def publish_set(
-    folder: str, run_id: str, names: Sequence[str], earlier: re.Pattern[str], indexes: Sequence[str] = ()
-) -> None:
-    """Replaces all files that match `earlier`. The first file, or else the last index, goes first and comes last."""
-    old = sorted(entry.name for entry in storage.at(folder).list(folder) if earlier.fullmatch(entry.name))
-    publish(folder, run_id, withdraw=[*reversed(indexes), *old], place=[*reversed(names), *indexes], markers=1)
-
-
-def publish(folder: str, run_id: str, *, withdraw: Sequence[str], place: Sequence[str], markers: int = 0) -> None:
+def publish(folder: str, run_id: str, *, withdraw: Sequence[str], place: Sequence[str]) -> None:
     """Removes the names `withdraw`, in order, then moves the run's staged files `place` in, in order.
 
-    The last `markers` of those tell readers that the output is there, so each waits for all before it to be synced.
+    The last of those tells readers that the output is there, so it waits for all before it to be synced.
+    The caller holds the lock, and has checked with `ownership` that these names are ours to change.
     """
-    files, staged = storage.at(folder), staging_folder(folder, run_id)
+    files = storage.at(folder)
+    staged = staging_folder(folder, run_id)
     stamps = {name: _stamp(f"{staged}/{name}") for name in place}
     if None in stamps.values():
         raise CacheError(f"another build took over {folder} and removed this one's files; run one build at a time")
     for parent in _parents(staged, place):
         files.sync(parent)
-    journal = {"run": run_id, "withdraw": list(withdraw), "place": stamps, "markers": markers}
+    found = {name: _stamp(f"{folder}/{name}") for name in [*withdraw, *place]}
+    journal = {"run": run_id, "withdraw": list(withdraw), "place": stamps, "found": found}
     files.write(_journal_path(folder), seal(journal))
     files.sync(f"{folder}/{OWN_FOLDER}")
     try:
@@ -97,18 +101,23 @@ def publish(folder: str, run_id: str, *, withdraw: Sequence[str], place: Sequenc
 def complete(folder: str) -> bool:
     """Finishes a publish that was interrupted, if there is one. The caller holds the lock."""
     journal = read_sealed(_journal_path(folder))
-    if journal is None:
-        storage.at(folder).remove(_journal_path(folder))
-        return False
-    staged = staging_folder(folder, journal["run"])
-    # A trainer that found no cache may have written its own over the files that had already moved.
-    if all(
-        stamp in (_stamp(f"{staged}/{name}"), _stamp(f"{folder}/{name}")) for name, stamp in journal["place"].items()
-    ):
+    if journal is not None and _still_applies(folder, journal):
         _carry_out(folder, journal)
         return True
     storage.at(folder).remove(_journal_path(folder))
     return False
+
+
+def _still_applies(folder: str, journal: dict[str, Any]) -> bool:
+    """Since the interruption, a user or a trainer that found no cache may have put files under these names."""
+    staged = staging_folder(folder, journal["run"])
+    for name, stamp in journal["place"].items():
+        if stamp not in (_stamp(f"{staged}/{name}"), _stamp(f"{folder}/{name}")):
+            return False
+    for name, stamp in journal.get("found", {}).items():  # Version 0.1 did not note what it found.
+        if _stamp(f"{folder}/{name}") not in (None, stamp, journal["place"].get(name)):
+            return False
+    return True
 
 
 def _parents(folder: str, names: Iterable[str]) -> list[str]:
@@ -121,17 +130,17 @@ def _stamp(path: str) -> list[int] | None:
 
 
 def _carry_out(folder: str, journal: dict[str, Any]) -> None:
-    files, staged = storage.at(folder), staging_folder(folder, journal["run"])
+    files = storage.at(folder)
+    staged = staging_folder(folder, journal["run"])
     waiting = [name for name in journal["place"] if files.exists(f"{staged}/{name}")]
     placed = journal["place"].keys() - set(waiting)
-    withdrawn = [name for name in journal["withdraw"] if name not in placed and files.exists(f"{folder}/{name}")]
-    markers = list(journal["place"])[len(journal["place"]) - journal["markers"] :]
+    withdrawn = [name for name in journal["withdraw"] if name not in placed and files.is_taken(f"{folder}/{name}")]
     with files.deferring_frees([f"{folder}/{name}" for name in withdrawn + waiting]):
         for name in withdrawn:
             files.remove(f"{folder}/{name}")
         files.sync(folder)
         for name in waiting:
-            if name in markers:
+            if name == waiting[-1]:
                 for parent in _parents(folder, placed):
                     files.sync(parent)
             files.move(f"{staged}/{name}", f"{folder}/{name}")

@@ -1,0 +1,80 @@
+"""Tells audio formats by their first bytes, and opens with PyAV those that soundfile cannot be trusted with."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from recordcache.audio.ref import AudioRef, AudioStream
+from recordcache.extras import require
+
+SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".aiff", ".aif", ".sph")
+
+_HEAD_BYTES = 4096
+_XING = re.compile(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.DOTALL)  # with counts of frames and bytes
+_TRAILING_TAG_BYTES = 256
+_SUFFIX_BY_MAGIC = {b"RIFF": ".wav", b"RF64": ".wav", b"fLaC": ".flac", b"OggS": ".ogg"}
+_SUFFIX_BY_CONTAINER = {"mp4": ".m4a", "matroska": ".webm", "aac": ".aac", "mp3": ".mp3"}
+
+
+def read_head(stream: AudioStream) -> tuple[bytes, int]:
+    """The first bytes after any ID3 tags and padding, and the size of the file from there."""
+    start = stream.seek(0)
+    head = stream.read(_HEAD_BYTES)
+    while head.startswith(b"ID3") and len(head) >= 10:
+        start += 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(head[6:10])))
+        stream.seek(start)
+        head = stream.read(_HEAD_BYTES)
+    padding = len(head) - len(head.lstrip(b"\0")) if head.startswith(bytes(4)) else 0
+    stream.seek(0)
+    return head[padding:], stream.size - start - padding
+
+
+def container_of(head: bytes) -> str | None:
+    """FFmpeg's name for the format, if it is one in which soundfile cannot seek exactly."""
+    if head[4:8] == b"ftyp":
+        return "mp4"
+    if head.startswith(b"\x1a\x45\xdf\xa3"):
+        return "matroska"
+    is_mpeg = head[:1] == b"\xff" and head[1:2] >= b"\xe0"
+    if not is_mpeg:
+        return None
+    return "aac" if head[1] & 0x06 == 0 else "mp3"
+
+
+def has_true_length_header(head: bytes, size: int) -> bool:
+    """Of an MP3. libsndfile believes the header of a file that was cut or joined, and without one it guesses."""
+    found = _XING.search(head[:64])
+    return found is not None and 0 <= size - int.from_bytes(found[1]) <= _TRAILING_TAG_BYTES
+
+
+def is_streamed_flac(head: bytes) -> bool:
+    """Written to a pipe, so that its count of samples was never filled in."""
+    return head.startswith(b"fLaC") and not int.from_bytes(head[21:26]) % (1 << 36)
+
+
+def suffix_of(content: bytes, path: str | None = None) -> str:
+    """By the content where that tells, as names are often missing or wrong."""
+    with AudioRef.embedded(content, "audio").open() as stream:
+        head, _ = read_head(stream)
+    if head.startswith(b"OggS") and b"OpusHead" in head:
+        return ".opus"
+    named = next((suffix for suffix in SUFFIXES if (path or "").lower().endswith(suffix)), ".wav")
+    return _SUFFIX_BY_MAGIC.get(head[:4]) or _SUFFIX_BY_CONTAINER.get(container_of(head) or "", named)
+
+
+@contextlib.contextmanager
+def opened_by_av(stream: AudioStream, name: str, container: str) -> Iterator[Any]:
+    """PyAV's container, or None if it cannot be opened or has no audio. An error of FFmpeg's ends the block quietly."""
+    av = require("av", "av", f"reading the {container} audio {name}")
+    # Tags need not be UTF-8. Before version 19, PyAV has to be told so.
+    lenient = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+    stream.seek(0)
+    try:
+        # With its format given, FFmpeg cannot take the file for a playlist and follow it.
+        opened = av.open(stream, "r", format=container, **lenient)
+    except av.FFmpegError:
+        yield None
+        return
+    with opened, contextlib.suppress(av.FFmpegError):
+        yield opened if opened.streams.audio else None

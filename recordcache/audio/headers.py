@@ -1,0 +1,79 @@
+"""What audio headers say. soundfile reads them, and PyAV those that it cannot, or gets wrong."""
+
+import os
+from dataclasses import dataclass
+
+import soundfile
+
+from recordcache import storage
+from recordcache.audio import containers
+from recordcache.audio.ref import AudioRef, AudioStream, NoAudioFile
+
+_UNKNOWN_FRAMES = 1 << 62  # libsndfile gives the largest count it has for a stream of unknown length.
+_EMPTY_WAV_BYTES = 1024
+_STREAMED_CONTAINERS = {b"RIFF": "wav", b"fLaC": "flac", b"OggS": "ogg"}
+
+
+@dataclass(frozen=True)
+class AudioInfo:
+    frames: int  # per channel
+    sample_rate: int
+    channels: int
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.sample_rate
+
+
+def probe(clip: AudioRef) -> AudioInfo | None:
+    """The length of the whole recording. None if it is missing, is not audio, or has no frames."""
+    try:
+        with clip.open() as stream:
+            return _probe(stream, clip)
+    except NoAudioFile:
+        return None
+
+
+def _probe(stream: AudioStream, clip: AudioRef) -> AudioInfo | None:
+    head, size = containers.read_head(stream)
+    container = containers.container_of(head)
+    if container and not (container == "mp3" and containers.has_true_length_header(head, size)):
+        return _count_packets(stream, clip.name, container)
+    sound = open_soundfile(stream, clip)
+    if sound is None:
+        return None
+    with sound:
+        if 0 < sound.frames < _UNKNOWN_FRAMES:
+            return AudioInfo(sound.frames, sound.samplerate, sound.channels)
+    # It was written to a pipe, so its length was never filled in.
+    container = _STREAMED_CONTAINERS.get(head[:4])
+    return _count_packets(stream, clip.name, container) if container and size > _EMPTY_WAV_BYTES else None
+
+
+def open_soundfile(stream: AudioStream, clip: AudioRef) -> soundfile.SoundFile | None:
+    """None if libsndfile does not know the format."""
+    attempts: list[AudioStream | bytes] = [stream]
+    if clip.path and not clip.member_range and not storage.is_remote(clip.path):
+        # Some formats it knows only by their suffix, such as an MP3 with junk at its start.
+        attempts.append(os.fsencode(clip.path))
+    for file in attempts:
+        try:
+            return soundfile.SoundFile(file)
+        except (soundfile.SoundFileError, TypeError):  # TypeError: a headerless .raw file
+            stream.raise_failure()
+    return None
+
+
+def _count_packets(stream: AudioStream, name: str, container: str) -> AudioInfo | None:
+    with containers.opened_by_av(stream, name, container) as opened:
+        if opened is None:
+            return None
+        audio = opened.streams.audio[0]
+        # Packets before time 0 prime the decoder, and are not heard.
+        ticks = sum(max(0, (each.duration or 0) + min(each.pts or 0, 0)) for each in opened.demux(audio))
+        if container == "mp3":  # It marks its priming by starting late.
+            ticks -= min(audio.start_time or 0, ticks)
+        frames = round(ticks * audio.time_base * (audio.rate or 0))
+        if frames:
+            return AudioInfo(frames, audio.rate, audio.channels)
+    return None

@@ -1,0 +1,167 @@
+"""Publishes the files of `export`, `reshard` and `index`, and keeps a record of them: the folder's ledger."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from recordcache import storage
+from recordcache.checksums import Checksum, read_sealed, seal
+from recordcache.publishing import journal
+from recordcache.publishing.ownership import Permission
+
+_LEDGER = f"{journal.OWN_FOLDER}/published.json"
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file as recordcache wrote it.
+
+    Attributes:
+        checksum: Of its content.
+        origin: The cache that it is an export of, if any.
+        version: While the file has this version, its checksum need not be taken again.
+    """
+
+    checksum: Checksum
+    origin: str | None = None
+    version: str | None = None
+
+    def describes(self, path: str) -> bool:
+        info = storage.at(path).stat(path)
+        if info is None or info.size != self.checksum.size:
+            return False
+        return info.version == self.version or Checksum.of_file(path) == self.checksum
+
+
+def read_ledger(folder: str) -> dict[str, Entry]:
+    """The files published into `folder`, by name. They may have been changed or removed since."""
+    document = read_sealed(f"{folder}/{_LEDGER}") or {"files": {}}
+    return {
+        name: Entry(Checksum(each["checksum"]["size"], each["checksum"]["crc32"]), each["origin"], each["version"])
+        for name, each in document["files"].items()
+    }
+
+
+def _as_bytes(ledger: Mapping[str, Entry]) -> bytes:
+    return seal({"files": {name: dataclasses.asdict(entry) for name, entry in sorted(ledger.items())}})
+
+
+@dataclass(frozen=True)
+class Output:
+    """The place of one run's files.
+
+    Attributes:
+        folder: Where they go.
+        permission: What the run may do to foreign files.
+        family: Names that readers would take for a part of this output. Ours that the run does not write are removed.
+        claimed: The part of the family that the run writes anew. A foreign file under such a name is in the way.
+        also_claimed: Single names, perhaps in a folder below, that count as claimed.
+        follows: Files whose content differs from run to run, each with the file that it is foreign together with.
+        origin: The cache that the files are an export of.
+    """
+
+    folder: str
+    permission: Permission
+    family: re.Pattern[str] | None = None
+    claimed: re.Pattern[str] | None = None
+    also_claimed: Sequence[str] = ()
+    follows: Mapping[str, str] = field(default_factory=dict)
+    origin: str | None = None
+
+    def check_early(self, names: Collection[str] | None) -> list[str]:
+        """Refuses what is sure to be in the way, before any work is done.
+
+        Args:
+            names: The files that the run will write, or None if that is not known yet.
+
+        Returns:
+            Foreign files that are in the way unless they turn out to hold what the run writes.
+        """
+        ours, foreign = self._survey(names or ())
+        for name in ours:
+            self.permission.check_input(self._path(name))
+        doubtful = []
+        for name in filter(lambda name: self._is_claimed(name, names or ()), foreign):
+            info = storage.at(self.folder).stat(self._path(name))
+            may_be_equal = info is not None and info.size > 0 and (names is None or name in names)
+            if may_be_equal and not (names is None and self.permission.is_input(self._path(name))):
+                doubtful.append(name)
+            else:
+                self.permission.check(self._path(name))
+        return doubtful
+
+    def check_equal(self, name: str, checksum: Checksum) -> bool:
+        """Whether the foreign file `name` has this content. Raises if it has not, and may not be replaced either."""
+        if Entry(checksum).describes(self._path(name)):
+            return True
+        self.permission.check(self._path(name))
+        return False
+
+    def publish(self, run_id: str, names: Sequence[str], checksums: Mapping[str, Checksum] | None = None) -> None:
+        """Replaces the earlier output with the run's staged files. The caller holds the folder's lock.
+
+        Args:
+            run_id: Names the staging folder.
+            names: The staged files. The last is the one by which readers know that the output is there.
+            checksums: Those that are known already. The other files are read for theirs.
+        """
+        files = storage.at(self.folder)
+        staged = journal.staging_folder(self.folder, run_id)
+        known = checksums or {}
+        new = {name: Entry(known.get(name) or Checksum.of_file(f"{staged}/{name}"), self.origin) for name in names}
+        ours, foreign = self._survey(new)
+        for name in ours:
+            self.permission.check_input(self._path(name))
+        adopted, overwritten = self._settle(foreign, new)
+
+        # All that is replaced goes before the new ledger comes, so that at any moment the ledger lists what is there.
+        withdrawn = sorted([*ours, *overwritten], key=lambda name: (name != names[-1], name))
+        ledger = {name: entry for name, entry in read_ledger(self.folder).items() if name not in ours} | new
+        files.write(f"{staged}/{_LEDGER}", _as_bytes(ledger))
+        placed = [_LEDGER, *(name for name in names if name not in adopted)]
+        journal.publish(self.folder, run_id, withdraw=withdrawn, place=placed)
+
+        for name, info in zip(names, files.map(files.stat, map(self._path, names)), strict=True):
+            ledger[name] = dataclasses.replace(ledger[name], version=info.version if info else None)
+        files.write(self._path(_LEDGER), _as_bytes(ledger))
+
+    def _settle(self, foreign: Sequence[str], new: Mapping[str, Entry]) -> tuple[set[str], list[str]]:
+        """The foreign files that already hold what the run wrote, and those that are to be replaced or removed."""
+        adopted = set()
+        overwritten = []
+        for name in sorted(foreign, key=lambda name: name in self.follows):
+            if name in new and self.follows.get(name) in adopted:
+                overwritten.append(name)
+            elif name in new and self.check_equal(name, new[name].checksum):
+                adopted.add(name)
+            elif self._is_claimed(name, new):
+                self.permission.check(self._path(name))
+                overwritten.append(name)
+            else:
+                _log.warning(
+                    "%s was left as it is, as it is not this run's. A loader may take it for a part of the output",
+                    self._path(name),
+                )
+        return adopted, overwritten
+
+    def _survey(self, names: Collection[str]) -> tuple[set[str], list[str]]:
+        """Of the files that concern this output, ours and the foreign ones."""
+        files = storage.at(self.folder)
+        present = {entry.name for entry in files.list(self.folder)}
+        concerned = {name for name in present if self.family and self.family.fullmatch(name)}
+        for name in [*names, *self.also_claimed]:
+            if name in present or ("/" in name and files.is_taken(self._path(name))):
+                concerned.add(name)
+        ledger = read_ledger(self.folder)
+        ours = {name for name in concerned if name in ledger and ledger[name].describes(self._path(name))}
+        return ours, sorted(concerned - ours)
+
+    def _is_claimed(self, name: str, names: Collection[str]) -> bool:
+        return name in names or name in self.also_claimed or bool(self.claimed and self.claimed.fullmatch(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self.folder}/{name}"
