@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import errno
 import logging
 import re
 import threading
@@ -17,6 +18,7 @@ from recordcache.pipelines.shipping import shipping_flags
 from recordcache.pipelines.worker_processes import watching_workers
 from recordcache.publishing import journal
 from recordcache.quiet import beam_import_silenced
+from recordcache.storage import retries
 from recordcache.units import Run
 from recordcache.work import runs
 
@@ -24,6 +26,7 @@ OnProgress = Callable[[runs.Progress], None] | None
 
 _POLL_SECONDS = 0.2
 _BEAM_STEP = re.compile(r" \[while running '.*'\]$")
+_OUTAGE = re.compile(r"\[Errno \d+\] (?P<cause>.+): '(?P<url>\w+://.+?)'")
 _ERROR_LINE = re.compile(r"^([\w.]*(?:Error|Exception)): (.+)$", re.MULTILINE)
 
 
@@ -35,9 +38,14 @@ def supervising(folder: str, run: Run) -> Iterator[None]:
     try:
         yield
     finally:
-        runs.stop(run)
+        _stop(run)
         with contextlib.suppress(OSError):  # The next run tries again.
             _clear(folder, run)
+
+
+def _stop(run: Run) -> None:
+    with retries.hurried_if_ending():  # The workers that are waited for may be retrying.
+        runs.stop(run)
 
 
 def _clear(folder: str, run: Run) -> None:
@@ -78,26 +86,53 @@ def pipeline_of(transform: Any, runner: Runner) -> Iterator[Any]:
 
 def launch(transform: Any, runner: Runner, run: Run, poll: Callable[[], None]) -> dict[str, int]:
     """Runs the pipeline to its end, and returns its Beam counters. Another thread calls `poll` meanwhile."""
-    result = None
     with pipeline_of(transform, runner) as pipeline, _expected_logs_hidden(), _polling(poll):
         try:
-            with watching_workers() if runner.has_worker_processes else contextlib.nullcontext():
-                result = pipeline.run()
-            result.wait_until_finish()
-        except BaseException as error:
-            runs.stop(run)
-            if (plain := _plain(error, runner)) is not error:
-                raise plain from None
-            if result is not None and not isinstance(error, Exception):
-                with contextlib.suppress(Exception):  # Its workers also stop by themselves.
-                    result.cancel()
+            result = _run_to_end(pipeline, runner)
+        except BaseException:
+            _stop(run)
             raise
-    poll()
+    # The job's files are staged by now, and figures about it are not worth losing them.
+    with _only_warning("the job's last progress could not be shown"):
+        poll()
+    with _only_warning("the job's Beam metrics could not be read"):
+        return _counters(result)
+    return {}
+
+
+def _run_to_end(pipeline: Any, runner: Runner) -> Any:
+    result = None
+    try:
+        with watching_workers() if runner.has_worker_processes else contextlib.nullcontext():
+            result = pipeline.run()
+        result.wait_until_finish()
+    except BaseException as error:
+        if (plain := _plain(error, runner)) is not error:
+            raise plain from None
+        if result is not None and not isinstance(error, Exception):
+            with contextlib.suppress(Exception):  # Its workers also stop by themselves.
+                result.cancel()
+        raise
+    return result
+
+
+def _counters(result: Any) -> dict[str, int]:
     totals: collections.Counter[str] = collections.Counter()
     for each in result.metrics().query()["counters"]:
         if each.key.metric.namespace == "recordcache":
             totals[each.key.metric.name] += each.result or 0
     return dict(totals)
+
+
+@contextlib.contextmanager
+def _only_warning(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        logging.getLogger("recordcache").warning(
+            "%s (%s: %s); its output is not affected", failure, type(error).__name__, cause
+        )
 
 
 @contextlib.contextmanager
@@ -118,7 +153,8 @@ def _polling(poll: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         ended.set()
-        poller.join()
+        with retries.hurried_if_ending():
+            poller.join()
 
 
 def _plain(error: BaseException, runner: Runner) -> BaseException:
@@ -135,11 +171,14 @@ def _plain(error: BaseException, runner: Runner) -> BaseException:
     if runner.is_in_process:
         return error
     # From another process, all that arrives is the text of a traceback.
-    kind, message = [("", str(error).strip()[-500:]), *_ERROR_LINE.findall(str(error))][-1]
+    error_lines = _ERROR_LINE.findall(str(error)) or [("", str(error).strip()[-500:])]
+    kind, message = error_lines[-1]
     message = _BEAM_STEP.sub("", message)
     if kind.startswith("recordcache.errors."):
         own: BaseException = getattr(errors, kind.rpartition(".")[2])(message)
         return own
+    if kind == "TimeoutError" and (outage := _OUTAGE.match(message)):
+        return TimeoutError(errno.ETIMEDOUT, outage["cause"], outage["url"])
     logging.getLogger(__name__).info("The job failed", exc_info=error)
     return RecordCacheError(
         f"the {runner.name} job failed: {kind and kind + ': '}{message}. Run it again to go on from the finished units;"

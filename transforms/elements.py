@@ -8,8 +8,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from recordcache import storage
 from recordcache.batch import Batch
+from recordcache.storage import settings
 
 METRICS_NAMESPACE = "recordcache"
 Keyed = tuple[int, Any]
@@ -21,7 +21,8 @@ def count(name: str, amount: int = 1) -> None:
 
 
 def count_drops(before: Batch | None, after: Batch) -> None:
-    for each in after.dropped["reason"][before.dropped.num_rows if before else 0 :].value_counts().to_pylist():
+    already_counted = before.dropped.num_rows if before else 0
+    for each in after.dropped["reason"][already_counted:].value_counts().to_pylist():
         count(f"skipped_{each['values']}", each["counts"])
 
 
@@ -54,7 +55,9 @@ class Step(beam.PTransform):
 
     def __init__(self, task: Callable[..., Iterable[Any]], *args: Any, gives: Any = Keyed) -> None:
         super().__init__()
-        self._task, self._args, self._gives = task, args, gives
+        self._task = task
+        self._args = args
+        self._gives = gives
 
     def expand(self, keyed: beam.PCollection) -> beam.PCollection:
         run = beam.ParDo(_GroupFn(self._task, self._args)).with_output_types(self._gives)
@@ -62,20 +65,21 @@ class Step(beam.PTransform):
 
 
 class StorageFn(beam.DoFn):
-    """Base of the steps that touch files. They use the same custom object-store servers as the launcher."""
+    """Base of the steps that touch files. They use the launcher's object-store servers and settings."""
 
     def __init__(self) -> None:
-        self._endpoints = storage.endpoints()
+        self._environment = settings.for_workers()
 
     def setup(self) -> None:
-        for name, url in self._endpoints.items():
-            os.environ.setdefault(name, url)
+        for name, value in self._environment.items():
+            os.environ.setdefault(name, value)
 
 
 class _GroupFn(StorageFn):
     def __init__(self, task: Callable[..., Iterable[Any]], args: tuple[Any, ...]) -> None:
         super().__init__()
-        self._task, self._args = task, args
+        self._task = task
+        self._args = args
 
     def process(self, group: Any) -> Any:
         return self._task(group[1], *self._args)

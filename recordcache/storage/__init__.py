@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from recordcache.errors import UsageError
+from recordcache.storage import settings
 from recordcache.storage.base import Bytes, Entry, FileInfo, FileReplaced, Locked, RandomAccess, Sink, Storage
 from recordcache.storage.local import LocalStorage
 
@@ -14,7 +15,6 @@ __all__ = ["LOCAL", "Bytes", "Entry", "FileInfo", "FileReplaced", "Locked", "Ran
 
 LOCAL = LocalStorage()
 
-_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "STORAGE_EMULATOR_HOST")
 _object_stores: dict[tuple[object, ...], "ObjectStorage"] = {}
 
 
@@ -25,7 +25,9 @@ def is_remote(path: str) -> bool:
 def absolute(path: str | os.PathLike[str]) -> str:
     """A path that means the same in any working folder. `abspath` would fold `link/..` without following the link."""
     text = os.fspath(path)
-    return (text if is_remote(text) or os.path.isabs(text) else os.path.join(os.getcwd(), text)).rstrip("/") or "/"
+    if not (is_remote(text) or os.path.isabs(text)):
+        text = os.path.join(os.getcwd(), text)
+    return text.rstrip("/") or "/"
 
 
 def at(path: str) -> Storage:
@@ -40,16 +42,12 @@ def object_store(url: str) -> "ObjectStorage":
         raise UsageError(f"{scheme}:// paths cannot be read; download the files, or put them on s3:// or gs://")
     if "@" in rest.partition("/")[0] or not rest.partition("/")[0]:
         raise UsageError(f"write the path as {scheme}://BUCKET/PREFIX, and give credentials through the environment")
+    settings.check()
     # A client's connections must not be shared with a forked child.
-    key = (scheme, os.getpid(), *endpoints().items())
+    key = (scheme, os.getpid(), *settings.endpoints().items())
     if key not in _object_stores:
         from recordcache.storage.gcs import GcsStorage
         from recordcache.storage.s3 import S3Storage
 
         _object_stores[key] = S3Storage() if scheme == "s3" else GcsStorage()
     return _object_stores[key]
-
-
-def endpoints() -> dict[str, str]:
-    """The custom servers that this process uses, for workers to use too."""
-    return {name: os.environ[name] for name in _ENDPOINT_VARIABLES if "@" not in os.environ.get(name, "@")}

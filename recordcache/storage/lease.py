@@ -11,12 +11,14 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from recordcache.storage import retries
 from recordcache.storage.base import Locked
 
 if TYPE_CHECKING:
     from recordcache.storage.objects import ObjectStorage
 
-RENEW_SECONDS, EXPIRY_SECONDS = 5.0, 30.0
+RENEW_SECONDS = 5.0
+EXPIRY_SECONDS = 30.0
 
 _held_here: set[object] = set()
 
@@ -47,17 +49,20 @@ def _holder(store: "ObjectStorage", url: str) -> dict[str, Any]:
 
 def _abandoned_version(store: "ObjectStorage", url: str) -> str:
     """The version that we may replace, or "" if there is no lock. Watches another machine's lock, as clocks differ."""
-    seen, holder = store.stat(url), _holder(store, url)
+    seen = store.stat(url)
+    holder = _holder(store, url)
     if seen is None or not holder:
         return seen.version if seen else ""
     if holder["machine"] == _machine():
         # This very process may have left the lock behind, if the store was out of reach when it let go.
-        if holder["token"] in _held_here if holder["pid"] == os.getpid() else _is_running(holder["pid"]):
+        is_held = holder["token"] in _held_here if holder["pid"] == os.getpid() else _is_running(holder["pid"])
+        if is_held:
             raise Locked(holder["owner"])
         return seen.version
-    deadline = time.monotonic() + EXPIRY_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(RENEW_SECONDS / 5)
+    # Looks are counted, not seconds: while the store is out of reach, a living owner cannot renew either.
+    pause = RENEW_SECONDS / 5
+    for _ in range(round(EXPIRY_SECONDS / pause)):
+        time.sleep(pause)
         if (now := store.stat(url)) is None:
             return ""
         if now.version != seen.version:
@@ -89,7 +94,8 @@ def held(store: "ObjectStorage", url: str, owner: str) -> Iterator[None]:
                     claim(now.version)
 
     claim(_abandoned_version(store, url))
-    released, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)
+    released = threading.Event()
+    renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     _held_here.add(identity["token"])
     try:
@@ -97,7 +103,8 @@ def held(store: "ObjectStorage", url: str, owner: str) -> Iterator[None]:
     finally:
         _held_here.remove(identity["token"])
         released.set()
-        renewer.join()
+        with retries.hurried_if_ending():
+            renewer.join()
         with contextlib.suppress(OSError):
             if is_ours():
                 store.remove(url)

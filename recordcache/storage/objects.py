@@ -7,24 +7,21 @@ import io
 import logging
 import os
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
-from recordcache.storage import lease
-from recordcache.storage.base import Bytes, Entry, FileInfo, FileReplaced, R, Sink, Storage, T
+from recordcache.storage import lease, retries
+from recordcache.storage.base import Bytes, Entry, FileInfo, FileReplaced, R, RandomAccess, Sink, Storage, T
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 CONNECTIONS = 32
-PART_BYTES = 16 << 20
 
 _READ_AHEAD_BYTES = 1 << 18
-_ATTEMPTS = 6
-_ERRNOS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 409: errno.ESTALE, 412: errno.ESTALE}
-_PASSING = (None, 408, 429, 500, 502, 503, 504)  # None: the connection failed
+_NOT_FOUND = errno.ENXIO  # a 404 that is not known to be about an object
+_ERRNOS = {401: errno.EACCES, 403: errno.EACCES, 404: _NOT_FOUND, 412: errno.ESTALE}
 _QUERY = re.compile(r"\?\S+")  # It may hold a signature or an upload's token.
 
 
@@ -42,9 +39,10 @@ def split_url(url: str) -> tuple[str, str]:
 
 
 class ObjectStorage(Storage):
-    """Subclasses make single requests; this class retries them and turns their failures into `OSError`s."""
+    """Subclasses make requests, which their clients retry. This class turns the failures into `OSError`s."""
 
     def __init__(self) -> None:
+        self._known_buckets: set[str] = set()
         # At the debug level these log request headers, credentials among them.
         for name in ("botocore", "boto3", "s3transfer", "google", "urllib3"):
             logging.getLogger(name).setLevel(logging.WARNING)
@@ -52,6 +50,10 @@ class ObjectStorage(Storage):
     @abc.abstractmethod
     def _status(self, error: Exception) -> int | None:
         """The HTTP status behind a client's error, or None if there was no answer. Raises any other error again."""
+
+    @abc.abstractmethod
+    def _part_bytes(self) -> int:
+        """The size of every part of an upload but the last. Cloudflare R2 refuses parts of differing sizes."""
 
     @abc.abstractmethod
     def _head(self, url: str) -> FileInfo: ...
@@ -71,27 +73,48 @@ class ObjectStorage(Storage):
     def _delete(self, url: str) -> None: ...
 
     @abc.abstractmethod
-    def _copy(self, source: str, target: str) -> None: ...
+    def _copy(self, source: str, target: str) -> None:
+        """Makes its own `request`s, so that a large copy goes on from the step that failed."""
 
     @abc.abstractmethod
     def _upload(self, url: str) -> Upload: ...
 
-    def request(self, url: str, call: Callable[..., R], *args: Any, attempts: int | None = None, **settings: Any) -> R:
-        attempt = 1
-        while True:
-            try:
+    def request(self, url: str, call: Callable[..., R], *args: Any, **settings: Any) -> R:
+        """Calls the client. No failure is a `FileNotFoundError`: a 404 may be about a bucket, a page or an upload."""
+        try:
+            with retries.hurried_if_ending():
                 return call(*args, **settings)
-            except Exception as error:
-                status = self._status(error)
-                if status not in _PASSING or attempt == (attempts or _ATTEMPTS):
-                    code = _ERRNOS.get(status or 0, errno.EIO)
-                    raise OSError(code, _QUERY.sub("", str(error)) or os.strerror(code), url) from None
-            time.sleep(0.1 * 2**attempt)
-            attempt += 1
+        except retries.GaveUp as error:
+            raise TimeoutError(errno.ETIMEDOUT, str(error), url) from None
+        except Exception as error:
+            status = self._status(error)
+            code = _ERRNOS.get(status or 0, errno.EIO)
+            raise OSError(code, _QUERY.sub("", str(error)) or os.strerror(code), url) from None
+
+    def request_object(self, url: str, call: Callable[..., R], *args: Any) -> R:
+        """A `request` about one object, which raises `FileNotFoundError` if its bucket is there and it is not."""
+        try:
+            return self.request(url, call, url, *args)
+        except OSError as error:
+            if error.errno != _NOT_FOUND:
+                raise
+        self._check_bucket(url)
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
+
+    def _check_bucket(self, url: str) -> None:
+        """A missing bucket and a missing object can give the same answer, but a listing tells them apart."""
+        bucket = split_url(url)[0]
+        if bucket in self._known_buckets:
+            return
+        with contextlib.suppress(PermissionError):  # Only a bucket that exists can refuse.
+            self.is_folder(url)
+        self._known_buckets.add(bucket)
 
     def stat(self, path: str) -> FileInfo | None:
+        if not split_url(path)[1]:
+            return None
         try:
-            return self.request(path, self._head, path) if split_url(path)[1] else None
+            return self.request_object(path, self._head)
         except FileNotFoundError:
             return None
 
@@ -102,37 +125,45 @@ class ObjectStorage(Storage):
         return path.rstrip("/")
 
     def _entries(self, folder: str, *, deep: bool, page_size: int = 1000) -> Iterator[Entry]:
+        prefix = f"{folder.rstrip('/')}/"
         token = None
-        with contextlib.suppress(FileNotFoundError):
-            while True:
-                page, token = self.request(
-                    folder, self._page, f"{folder.rstrip('/')}/", token, deep=deep, most=page_size
-                )
-                yield from (entry for entry in page if entry.name and not entry.name.endswith("/"))
-                if not token:
-                    return
+        while True:
+            try:
+                page, token = self.request(folder, self._page, prefix, token, deep=deep, most=page_size)
+            except OSError as error:
+                # A folder that is missing gives an empty page, and not a 404.
+                if error.errno == _NOT_FOUND and token is None:
+                    cause = f"the store knows no bucket {split_url(folder)[0]!r}; check its name and the endpoint"
+                    raise OSError(_NOT_FOUND, cause, folder) from None
+                raise
+            yield from (entry for entry in page if entry.name and not entry.name.endswith("/"))
+            if not token:
+                return
 
     def list(self, folder: str) -> Iterator[Entry]:
         return self._entries(folder, deep=False)
 
     def open(self, path: str) -> BinaryIO:
-        return io.BufferedReader(_Reader(self.pin(path)), _READ_AHEAD_BYTES)
+        return stream_of(self.pin(path), _READ_AHEAD_BYTES)
 
-    def pin(self, path: str) -> "_PinnedObject":
-        return _PinnedObject(path, self.request(path, self._head, path))
+    def pin(self, path: str) -> RandomAccess:
+        return PinnedObject(path, self.request_object(path, self._head))
 
     def read(self, path: str) -> bytes:
-        return self.request(path, self._get, path, None, None)
+        return self.request_object(path, self._get, None, None)
 
     def read_range(self, url: str, start: int, stop: int, version: str) -> bytes:
         try:
-            return self.request(url, self._get, url, (start, stop), version)
+            data = self.request_object(url, self._get, (start, stop), version)
         except OSError as error:
             if error.errno in (errno.ESTALE, errno.ENOENT):
                 raise FileReplaced(
                     f"{url} was replaced by a different build or version while it was open; open it again"
                 ) from None
             raise
+        if len(data) != stop - start:  # It would pass for a file that is cut short or damaged.
+            raise OSError(errno.EIO, f"the store sent {len(data):,} bytes for a range of {stop - start:,}", url)
+        return data
 
     def put(self, url: str, data: bytes, replacing: str | None = None) -> str:
         return self.request(url, self._put, url, data, replacing)
@@ -152,11 +183,11 @@ class ObjectStorage(Storage):
         self.map(lambda file: self.write(f"{folder}/{file[0]}", file[1]), files)
 
     def move(self, source: str, target: str) -> None:
-        self.request(source, self._copy, source, target)
+        self._copy(source, target)
 
     def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self.request(path, self._delete, path)
+            self.request_object(path, self._delete)
 
     def remove_tree(self, folder: str) -> None:
         self.map(self.remove, [f"{folder}/{entry.name}" for entry in self._entries(folder, deep=True)])
@@ -168,13 +199,25 @@ class ObjectStorage(Storage):
         return lease.held(self, path, owner)
 
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
-            return tuple(pool.map(task, items))
+        pool = ThreadPoolExecutor(CONNECTIONS)
+        try:
+            with retries.hurried_if_ending():
+                return tuple(pool.map(task, items))
+        finally:
+            with retries.hurried_if_ending():
+                pool.shutdown(cancel_futures=True)
 
 
-class _PinnedObject:
+def stream_of(file: RandomAccess, buffer_bytes: int) -> BinaryIO:
+    return io.BufferedReader(_Reader(file), buffer_bytes)
+
+
+class PinnedObject:
+    """A `RandomAccess` to the stored bytes of one version of an object."""
+
     def __init__(self, url: str, info: FileInfo) -> None:
-        self._url, self.info = url, info
+        self._url = url
+        self.info = info
 
     def read(self, start: int, length: int) -> bytes:
         from recordcache.storage import object_store  # Looked up each time: a forked child needs its own client.
@@ -190,8 +233,9 @@ class _PinnedObject:
 
 
 class _Reader(io.RawIOBase):
-    def __init__(self, pinned: _PinnedObject) -> None:
-        self._pinned, self._position = pinned, 0
+    def __init__(self, pinned: RandomAccess) -> None:
+        self._pinned = pinned
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -200,7 +244,8 @@ class _Reader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._pinned.info.size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._pinned.info.size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
@@ -216,21 +261,21 @@ class _Reader(io.RawIOBase):
 
 class _Writer:
     def __init__(self, store: ObjectStorage, url: str) -> None:
-        self._store, self._url = store, url
-        self._pending, self._written = bytearray(), 0
+        self._store = store
+        self._url = url
+        self._part_bytes = store._part_bytes()
+        self._pending = bytearray()
         self._upload: Upload | None = None
 
     def write(self, data: Bytes) -> None:
         self._pending += data
-        # Parts grow with the object, so that S3's 10,000 of them hold terabytes.
-        if len(self._pending) >= max(PART_BYTES, self._written // 1000):
+        while len(self._pending) >= self._part_bytes:
             self._send()
 
     def _send(self) -> None:
-        self._upload = self._upload or self._store.request(self._url, self._store._upload, self._url)
-        self._upload.add(bytes(self._pending))
-        self._written += len(self._pending)
-        self._pending.clear()
+        self._upload = self._upload or self._store._upload(self._url)
+        self._upload.add(bytes(memoryview(self._pending)[: self._part_bytes]))
+        del self._pending[: self._part_bytes]
 
     def commit(self) -> None:
         if self._upload is None:

@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from tests.runners.faulty_store import FaultyStore
 from tests.runners.servers import FlakyProxy, free_port, running, tool, wait_until
 
 SECRET = "not-a-real-secret-0123456789"
@@ -20,13 +21,16 @@ os.environ.update(
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     NO_GCE_CHECK="true",
+    # The client would look up each bucket in the background, and meet faults that are meant for other requests.
+    DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA="true",
     STORAGE_EMULATOR_HOST="http://127.0.0.1:9",
 )
 
 
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
-    weed, folder = tool("seaweedfs") / "env/bin/weed", tmp_path_factory.mktemp("s3")
+    weed = tool("seaweedfs") / "env/bin/weed"
+    folder = tmp_path_factory.mktemp("s3")
     ports = {
         f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
     }
@@ -56,7 +60,8 @@ def s3(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gs(tmp_path_factory):
-    server, port = tool("gcs") / "fake-gcs-server", free_port()
+    server = tool("gcs") / "fake-gcs-server"
+    port = free_port()
     with contextlib.closing(FlakyProxy(port)) as proxy:
         command = [
             server,
@@ -84,6 +89,14 @@ def proxy(request, scheme):
     server.dropped = 0
     yield server
     server.should_drop = lambda data: False
+
+
+@pytest.fixture
+def faulty(scheme, proxy, monkeypatch):
+    """The store, behind a server that answers the requests of a test's choosing with errors."""
+    with contextlib.closing(FaultyStore(proxy.url)) as server:
+        monkeypatch.setenv({"s3": "AWS_ENDPOINT_URL", "gs": "STORAGE_EMULATOR_HOST"}[scheme], server.url)
+        yield server
 
 
 @pytest.fixture

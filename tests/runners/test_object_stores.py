@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from recordcache import CacheError, clean_cache, open_split, storage, verify_cache
-from recordcache.storage import lease, objects
+from recordcache.storage import lease
 from tests.runners.conftest import SECRET
 from tests.runners.transfer import download, upload
 from tests.support import audio_rows, build, contents, rows, run, trainer_accepts, write_parquet, write_tsv
@@ -33,7 +33,7 @@ def trainers_files(cache):
 
 @pytest.fixture
 def hasty(monkeypatch):
-    monkeypatch.setattr(objects, "_ATTEMPTS", 2)
+    monkeypatch.setenv("RECORDCACHE_RETRY_SECONDS", "0.5")
 
 
 def test_source_to_cache_to_random_reads(corpus, remote, tmp_path):
@@ -46,7 +46,8 @@ def test_source_to_cache_to_random_reads(corpus, remote, tmp_path):
     assert build(sources(f"{remote}/corpus"), f"{remote}/cache", **settings).up_to_date
     assert verify_cache(f"{remote}/cache").ok
 
-    here, there = open_split(tmp_path / "local"), pickle.loads(pickle.dumps(open_split(f"{remote}/cache")))
+    here = open_split(tmp_path / "local")
+    there = pickle.loads(pickle.dumps(open_split(f"{remote}/cache")))
     chosen = [*random.Random(0).sample(range(len(here)), 20), -1]
     assert [there[index] for index in chosen] == [here[index] for index in chosen]
     assert there[-1].audio_bytes
@@ -85,7 +86,8 @@ def test_a_lasting_outage_leaves_no_mix_and_is_resumed(corpus, remote, proxy, tm
     cache = f"{remote}/cache"
     build(sources(corpus), tmp_path / "local")
     build(sources(corpus), cache, seed=1)
-    old, seen = contents(download(cache, tmp_path / "old"), blobs=False), itertools.count()
+    old = contents(download(cache, tmp_path / "old"), blobs=False)
+    seen = itertools.count()
 
     def goes_down(data):
         is_write = data.startswith((b"PUT", b"POST", b"--==")) or b"rewriteTo" in data
@@ -109,8 +111,10 @@ def test_a_lasting_outage_leaves_no_mix_and_is_resumed(corpus, remote, proxy, tm
     assert contents(download(cache, tmp_path / "copy")).items() >= contents(tmp_path / "local").items()
 
 
-def test_a_large_upload_appears_whole_or_not_at_all(remote):
-    files, content = storage.at(remote), random.Random(0).randbytes(1 << 20)
+def test_a_large_upload_appears_whole_or_not_at_all(remote, monkeypatch):
+    monkeypatch.setenv("RECORDCACHE_S3_PART_MIB", "16")
+    files = storage.at(remote)
+    content = random.Random(0).randbytes(1 << 20)
     with pytest.raises(ZeroDivisionError), files.create(f"{remote}/large") as sink:
         sink.write(content * 20)
         _ = 1 / 0
@@ -137,7 +141,8 @@ def test_reads_are_ranged_and_listings_paged(remote, proxy):
 def test_the_lock_refuses_the_living_and_outlasts_the_dead(remote, monkeypatch):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.2)
     monkeypatch.setattr(lease, "EXPIRY_SECONDS", 2)
-    files, path = storage.at(remote), f"{remote}/lock"
+    files = storage.at(remote)
+    path = f"{remote}/lock"
     with files.lock(path, "the first"):
         with pytest.raises(storage.Locked, match="the first"), files.lock(path, "on this machine"):
             pass
