@@ -1,6 +1,10 @@
 """Runner configurations and the checks before a job is submitted. tests/runners has the real engines."""
 
+import errno
+import os
+import pickle
 import socket
+import subprocess
 import sys
 import threading
 import zipfile
@@ -8,10 +12,14 @@ import zipfile
 import pytest
 
 from recordcache import InputError, RecordCacheError, UsageError, storage
+from recordcache.pipelines import build_cache
 from recordcache.pipelines.launch import _plain
 from recordcache.pipelines.runners import Runner, choose_runner
 from recordcache.pipelines.shipping import write_wheel
-from tests.support import ROOT, build, options, records, rows, write_parquet, write_tsv
+from recordcache.transforms.elements import StorageFn
+from recordcache.work import runs
+from tests.runners import servers
+from tests.support import ROOT, build, contents, options, records, rows, write_parquet, write_tsv
 
 DATAFLOW = ["--project=p", "--region=r", "--temp_location=gs://b/t"]
 
@@ -68,13 +76,15 @@ def test_mistakes_are_caught_before_anything_is_written(tmp_path, config, flags,
 )
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, url, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setattr(storage, "_object_stores", {})
     with pytest.raises(UsageError, match=rf"needs the \[{extra}\] extra"):
         build(url, tmp_path)
 
 
 def test_the_wheel_for_workers_has_all_code_and_pins_what_decides_the_bytes(tmp_path):
     with zipfile.ZipFile(write_wheel(tmp_path)) as wheel:
-        names, metadata = set(wheel.namelist()), wheel.read("recordcache-0.1.0.dist-info/METADATA").decode()
+        names = set(wheel.namelist())
+        metadata = wheel.read("recordcache-0.1.0.dist-info/METADATA").decode()
     assert {
         "recordcache/transforms/read.py",
         "recordcache/rules/text.py",
@@ -95,10 +105,75 @@ def test_an_error_from_another_process_loses_its_traceback():
     assert str(other).startswith("the flink job failed: OSError: it broke. ")
 
 
+def test_an_outage_in_another_process_is_still_an_outage():
+    outage = TimeoutError(errno.ETIMEDOUT, "S3 is throttling requests", "s3://b/m.tsv")
+    plain = _plain(RuntimeError(f"Traceback\nTimeoutError: {outage} [while running 'Read']"), Runner("flink"))
+    assert (type(plain), str(plain)) == (TimeoutError, str(outage))
+
+
+@pytest.mark.parametrize("broken", ["metrics", "progress"])
+def test_a_finished_job_is_published_though_its_figures_cannot_be_had(tmp_path, monkeypatch, caplog, broken):
+    from apache_beam.runners.portability.fn_api_runner.fn_runner import RunnerResult
+
+    def fail(*_):
+        raise OSError(errno.EIO, "the service is away")
+
+    manifest = write_tsv(tmp_path / "m.tsv", rows(100))
+    build(manifest, tmp_path / "plain")
+    monkeypatch.setattr(*{"metrics": (RunnerResult, "metrics"), "progress": (runs, "read_progress")}[broken], fail)
+    summary = build_cache(options(manifest, tmp_path / "cache"), on_progress=lambda progress: None)
+    assert contents(tmp_path / "cache") == contents(tmp_path / "plain")
+    assert bool(summary.metrics) == (broken == "progress")
+    (warning,) = [record.getMessage() for record in caplog.records if record.name == "recordcache"]
+    assert broken in warning
+    assert "the service is away" in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("RECORDCACHE_RETRY_SECONDS", value) for value in ("5m", "-1", "nan", "inf", "1\n2")),
+        *(("RECORDCACHE_S3_PART_MIB", value) for value in ("4", "5121", "6.5")),
+    ],
+)
+def test_a_bad_store_setting_is_refused_in_one_line(tmp_path, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    monkeypatch.setitem(sys.modules, "boto3", None)  # No client can be made, whatever happens.
+    with pytest.raises(UsageError, match=rf"\A{name} must be .*unset it\Z"):
+        build("s3://b/m.tsv", tmp_path / "cache")
+
+
+def test_store_settings_reach_workers(monkeypatch):
+    given = {"RECORDCACHE_RETRY_SECONDS": "7", "RECORDCACHE_S3_PART_MIB": "9", "AWS_ENDPOINT_URL": "http://127.0.0.1:9"}
+    monkeypatch.setattr(os, "environ", {**given, "AWS_SECRET_ACCESS_KEY": "secret"})
+    shipped = pickle.dumps(StorageFn())
+    monkeypatch.setattr(os, "environ", {})
+    pickle.loads(shipped).setup()
+    assert os.environ == given
+
+
+@pytest.mark.parametrize(("ci", "outcome", "status"), [("true", pytest.fail, 1), ("", pytest.skip, 0)])
+def test_a_missing_engine_fails_ci_and_is_skipped_elsewhere(tmp_path, monkeypatch, ci, outcome, status):
+    monkeypatch.setenv("CI", ci)
+    monkeypatch.setattr(socket, "if_nameindex", lambda: [(1, "lo"), (2, "eth0")])
+    for needs_something in (lambda: servers.tool("no-such-engine"), servers.require_isolation):
+        with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as caught:
+            needs_something()
+        assert caught.type is outcome.Exception
+    for name in ("gcs", "seaweedfs", "flink"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "ready").touch()
+    without_go = {"CI": ci, "RECORDCACHE_TOOLS": str(tmp_path), "PATH": str(tmp_path)}
+    result = subprocess.run([sys.executable, ROOT / "tests/runners/install.py"], env=without_go, capture_output=True)
+    assert result.returncode == status
+    assert b"prism could not be installed" in result.stdout
+
+
 def test_the_launcher_opens_no_manifest(tmp_path, monkeypatch):
     for number in range(20):
         write_parquet(tmp_path / f"corpus/{number}.parquet", rows(1, first=number))
-    openers, opened = set(), storage.LOCAL.open
+    openers = set()
+    opened = storage.LOCAL.open
 
     def recording(path):
         if path.endswith(".parquet"):

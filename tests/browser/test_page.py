@@ -7,18 +7,20 @@ from playwright.sync_api import sync_playwright
 
 from recordcache.cli import main
 from tests.planted import planted_cache
+from tests.runners.servers import unavailable
 
 
 @pytest.mark.parametrize("width", [1366, 375], ids=["laptop", "phone"])
 def test_the_page(tmp_path, width):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on the PATH")
+        unavailable("chromium is not on the PATH")
     assert main(["report", str(planted_cache(tmp_path)), f"--output={tmp_path}/report.html"]) == 0
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
         # Without the page's own policy, this shows that the escaping is enough.
         page = browser.new_page(viewport={"width": width, "height": 800}, bypass_csp=True)
-        requested, errors = [], []
+        requested = []
+        errors = []
         page.on("request", lambda request: requested.append(request.url))
         page.on("pageerror", errors.append)
         page.goto((tmp_path / "report.html").as_uri())

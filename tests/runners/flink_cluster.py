@@ -62,8 +62,10 @@ pool.main()
 class Cluster(contextlib.ExitStack):
     def __init__(self, flink, folder):
         super().__init__()
-        self._flink, self._folder = flink, folder
-        self._rest_port, self._pool_port = free_port(), free_port()
+        self._flink = flink
+        self._folder = folder
+        self._rest_port = free_port()
+        self._pool_port = free_port()
         self.task_managers = []
 
     def start(self):

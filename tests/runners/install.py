@@ -1,4 +1,7 @@
-"""Installs the engines and servers that these tests run. One that cannot be had leaves its reason, for a skip."""
+"""Installs the engines and servers that these tests run.
+
+One that cannot be had leaves its reason, for a skip. In CI it fails the run.
+"""
 
 import os
 import subprocess
@@ -10,6 +13,10 @@ from pathlib import Path
 HERE = Path(__file__).parent
 TOOLS = Path(os.environ.get("RECORDCACHE_TOOLS") or Path.home() / ".cache/recordcache-tools")
 FLINK = "1.20.1"
+
+
+def is_ci():
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
 
 
 def call(*command, **environment):
@@ -73,7 +80,8 @@ def reason_missing(name):
 
 
 def main():
-    for install in (prism, gcs, seaweedfs, flink):
+    installers = (prism, gcs, seaweedfs, flink)
+    for install in installers:
         folder = TOOLS / install.__name__
         if reason_missing(folder.name):
             folder.mkdir(parents=True, exist_ok=True)
@@ -84,6 +92,9 @@ def main():
                 output = f"{getattr(error, 'stdout', '')}{getattr(error, 'stderr', '')}"[-500:]
                 (folder / "refusal").write_text(f"{folder.name} could not be installed: {error} {output}")
         print(reason_missing(folder.name) or f"{folder.name} is ready", flush=True)
+    missing = [install.__name__ for install in installers if reason_missing(install.__name__)]
+    if missing and is_ci():
+        sys.exit(f"CI needs every engine, but lacks {', '.join(missing)}")
 
 
 if __name__ == "__main__":

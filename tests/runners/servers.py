@@ -10,18 +10,25 @@ import time
 
 import pytest
 
-from tests.runners.install import TOOLS, reason_missing
+from tests.runners.install import TOOLS, is_ci, reason_missing
+
+
+def unavailable(reason):
+    """A developer may lack an engine. In CI a skip would leave it untested, with nobody the wiser."""
+    if is_ci():
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
 
 
 def tool(name):
     if reason := reason_missing(name):
-        pytest.skip(reason)
+        unavailable(reason)
     return TOOLS / name
 
 
 def require_isolation():
     if [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))]:
-        pytest.skip("this server listens on every interface; run it through tests/runners/isolated")
+        unavailable("this server listens on every interface; run it through tests/runners/isolated")
 
 
 def free_port():
@@ -60,15 +67,19 @@ class FlakyProxy:
     """Relays TCP. Whenever `should_drop(data)` holds for data in either direction, it cuts the connection within it."""
 
     def __init__(self, target_port):
-        self._listener, self._target = socket.create_server(("127.0.0.1", 0), backlog=256), target_port
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
+        self._target = target_port
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.should_drop, self.dropped, self.relayed = lambda data: False, 0, 0
+        self.should_drop = lambda data: False
+        self.dropped = 0
+        self.relayed = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                near, far = self._listener.accept()[0], socket.create_connection(("127.0.0.1", self._target))
+                near = self._listener.accept()[0]
+                far = socket.create_connection(("127.0.0.1", self._target))
                 for source, sink in ((near, far), (far, near)):
                     source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._relay, args=(source, sink), daemon=True).start()
