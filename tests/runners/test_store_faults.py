@@ -20,6 +20,7 @@ from tests.support import COMMAND, build, contents, rows, run, sound, write_json
 only_s3 = pytest.mark.parametrize("scheme", ["s3"])
 SLOW_DOWN = Answer(503, "SlowDown")
 MIB = 1 << 20
+NONE_HELD_OUT = {"val_fraction": 0.3, "test_fraction": 0}
 
 
 @pytest.fixture(autouse=True)
@@ -270,10 +271,10 @@ def test_audio_that_is_there_but_cannot_be_fetched_stops_the_build(faulty, remot
 
     faulty.rule = refuse_half
     with pytest.raises(PermissionError if fault.status == 403 else storage.FileReplaced, match=r"\.wav"):
-        build(manifest, tmp_path / "cache")
+        build(manifest, tmp_path / "cache", **NONE_HELD_OUT)
     assert contents(tmp_path / "cache") == {}
     faulty.rule = lambda request: None
-    summary = build(manifest, tmp_path / "cache")
+    summary = build(manifest, tmp_path / "cache", **NONE_HELD_OUT)
     assert sum(split.records for split in summary.splits.values()) == 20
 
 
@@ -285,7 +286,7 @@ def test_an_outage_within_a_segment_stops_the_build(faulty, remote, tmp_path, mo
     write_jsonl(tmp_path / "corpus/m.jsonl", table)
     (tmp_path / "corpus/long.wav").write_bytes(sound(100, "WAV"))
     manifest = f"{upload(tmp_path / 'corpus', remote)}/m.jsonl"
-    build(manifest, tmp_path / "fresh")
+    build(manifest, tmp_path / "fresh", **NONE_HELD_OUT)
 
     def fail_midway(request):
         return SLOW_DOWN if "long.wav" in request.path and 500_000 < request.first_byte < 1_000_000 else None
@@ -293,8 +294,8 @@ def test_an_outage_within_a_segment_stops_the_build(faulty, remote, tmp_path, mo
     monkeypatch.setenv("RECORDCACHE_RETRY_SECONDS", "0.2")
     faulty.rule = fail_midway
     with pytest.raises(TimeoutError, match=r"throttling.*long\.wav"):
-        build(manifest, tmp_path / "cache")
+        build(manifest, tmp_path / "cache", **NONE_HELD_OUT)
     faulty.rule = lambda request: None
-    build(manifest, tmp_path / "cache")
+    build(manifest, tmp_path / "cache", **NONE_HELD_OUT)
     assert sum(len(open_split(tmp_path / "cache", split)) for split in ("train", "validation")) == 20
     assert contents(tmp_path / "cache") == contents(tmp_path / "fresh")
