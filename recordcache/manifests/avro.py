@@ -11,19 +11,24 @@ from typing import Any, BinaryIO
 import fastavro
 import numpy as np
 import pyarrow as pa
+from fastavro.schema import SchemaParseException, UnknownType
 
-from recordcache import compression, storage
-from recordcache.errors import InputError
+from recordcache import compression
+from recordcache.errors import InputError, RecordCacheError
 from recordcache.manifests.columns import Columns, choose_columns
+from recordcache.manifests.diagnosis import damaged, open_for_decoding
 from recordcache.manifests.formats import Chunk, batch_bytes, span_bytes
-from recordcache.manifests.limits import MAX_AUDIO_BYTES, MAX_LINE_BYTES, refuse_pointer, too_large
+from recordcache.manifests.limits import MAX_AUDIO_BYTES, MAX_LINE_BYTES, too_large
 from recordcache.manifests.objects import to_columns
 from recordcache.options import BuildOptions
 from recordcache.units import Manifest, Span, Unit
 
-_MAGIC, _SYNC_BYTES = b"Obj\x01", 16
+_MAGIC = b"Obj\x01"
+_SYNC_BYTES = 16
+_USUAL_HEADER_BYTES = 1 << 16
 _CODECS = ("null", "deflate", "snappy", "zstandard")
 _VALUE_TYPES = {"string", "int", "long", "float", "double", "enum", "null", "decimal"}
+_BROKEN_BLOCK = (EOFError, ValueError, IndexError)
 _MOST_ROWS = 1 << 14  # Records are Python objects until their chunk is complete.
 
 
@@ -41,24 +46,44 @@ class _Header:
     sync: bytes
 
 
+@dataclass(frozen=True)
+class _Block:
+    records: int
+    start: int  # of its data
+    stop: int
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    """Records that make one chunk."""
+
+    records: list[Any]
+    position: int  # in the file, after the last block that has been decoded whole
+    last: bool = False
+
+
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[tuple[BinaryIO, _Header]]:
-    with storage.at(path).open(path) as stream:
-        refuse_pointer(path, stream)
+    """Also rewords fastavro's errors inside the block. If the storage failed, its error is raised instead."""
+    with open_for_decoding(path) as stream:
         try:
             yield stream, _read_header(stream, path)
-        except (InputError, OSError):
+        except (RecordCacheError, MemoryError):
             raise
-        except Exception as error:  # fastavro raises whatever a damaged byte leads to.
+        except (SchemaParseException, UnknownType) as error:
             raise InputError(
-                f"{path} is cut short (truncated), corrupt or not Avro, near byte {stream.tell()} ({error!r:.200});"
-                " copy or download it again"
+                f"{path} has a schema that fastavro cannot read ({error!r:.200}); write it again with a valid schema"
             ) from None
+        except RecursionError:
+            raise InputError(f"{path} is nested too deeply to read; write it again with flatter records") from None
+        except Exception as error:  # fastavro and the codecs raise whatever a damaged byte leads to.
+            raise damaged(path, "Avro", f"near byte {stream.tell()}, {error!r:.200}") from None
 
 
 def _read_header(stream: BinaryIO, path: str) -> _Header:
-    head = io.BytesIO(stream.read(1 << 16))
-    with contextlib.suppress(EOFError):
+    """Parses a bounded copy, so that a damaged length cannot ask for gigabytes."""
+    head = io.BytesIO(stream.read(_USUAL_HEADER_BYTES))
+    with contextlib.suppress(EOFError, IndexError):  # IndexError means that the copy ends inside a number.
         return _parse_header(head, stream, path)
     stream.seek(0)
     return _parse_header(io.BytesIO(stream.read(MAX_LINE_BYTES)), stream, path)
@@ -72,25 +97,30 @@ def _parse_header(head: BinaryIO, stream: BinaryIO, path: str) -> _Header:
     codec = meta.get("avro.codec", b"null").decode()
     if codec not in _CODECS:
         raise InputError(f"{path} uses the codec {codec!r}; write it again with one of {', '.join(_CODECS)}")
-    # Dates and the like are never used, and converting them can fail.
-    schema = json.loads(meta["avro.schema"], object_hook=_without_logical_type)
-    if len(sync := stream.read(_SYNC_BYTES)) < _SYNC_BYTES:
+    schema = json.loads(meta["avro.schema"], object_hook=_without_unused_keys)
+    sync = stream.read(_SYNC_BYTES)
+    if len(sync) < _SYNC_BYTES:
         raise EOFError
     return _Header(schema, codec, sync)
 
 
-def _without_logical_type(node: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in node.items() if key != "logicalType" or value == "decimal"}
+def _without_unused_keys(node: dict[str, Any]) -> dict[str, Any]:
+    """Defaults, dates and the like are never used, and checking or converting them can fail."""
+    unused = ["default"] if node.get("logicalType") == "decimal" else ["default", "logicalType"]
+    return {key: value for key, value in node.items() if key not in unused}
 
 
 def _leaves(schema: Any, name: str, named: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Each dotted name with each type that it can have."""
     if isinstance(schema, list):
         for branch in schema:
-            yield from _leaves(branch, name, named) if branch != "null" else ()
+            if branch != "null":
+                yield from _leaves(branch, name, named)
+    elif isinstance(schema, str) and schema in named:
+        others = {key: value for key, value in named.items() if key != schema}  # A type may contain itself.
+        yield from _leaves(named[schema], name, others)
     elif isinstance(schema, str):
-        inner = {key: value for key, value in named.items() if key != schema}  # A type may contain itself.
-        yield from _leaves(named[schema], name, inner) if schema in named else [(name, schema)]
+        yield name, schema
     elif schema["type"] == "record":
         for field in schema["fields"]:
             yield from _leaves(field["type"], f"{name}.{field['name']}".lstrip("."), named)
@@ -103,19 +133,33 @@ def _long(stream: BinaryIO) -> int:
     return int(value)
 
 
-def _next_block(stream: BinaryIO, header: _Header, file_size: int) -> tuple[int, int, int]:
-    """Its number of records, and where its data starts and stops. Leaves the stream at the next block."""
-    count, size = _long(stream), _long(stream)
+def _next_block(stream: BinaryIO, header: _Header, file_size: int) -> _Block:
+    """Leaves the stream at the block after it."""
+    records = _long(stream)
+    size = _long(stream)
     start = stream.tell()
-    if count < 0 or not 0 <= size <= file_size - start - _SYNC_BYTES:
+    if records < 0 or not 0 <= size <= file_size - start - _SYNC_BYTES:
         raise EOFError("a block is incomplete")
     stream.seek(start + size)
     if stream.read(_SYNC_BYTES) != header.sync:
         raise ValueError("a block does not end in the file's marker")
-    return count, start, start + size
+    return _Block(records, start, start + size)
 
 
 def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
+    """Chooses the columns, and cuts the file into spans of whole blocks.
+
+    Args:
+        manifest: The Avro file.
+        options: The build's options.
+
+    Returns:
+        Spans that cover every block, measured in bytes.
+
+    Raises:
+        InputError: The header is damaged or unsupported, or a needed column is missing.
+        OSError: The storage failed, or memory ran out.
+    """
     spans = []
     with _opened(manifest.path) as (stream, header):
         named: dict[str, Any] = {}
@@ -123,72 +167,104 @@ def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
         values = dict.fromkeys(name for name, kind in types if kind in _VALUE_TYPES)
         binaries = [name for name, kind in types if kind in ("bytes", "fixed")]
         columns = choose_columns(manifest.path, options, values, binaries, typed=True)
-        start, rows_before, rows = stream.tell(), 0, 0
+        start = stream.tell()
+        rows_before = 0
+        rows = 0
         while start < manifest.size:
             try:
-                rows += _next_block(stream, header, manifest.size)[0]
-            except (EOFError, ValueError, IndexError):
+                rows += _next_block(stream, header, manifest.size).records
+            except _BROKEN_BLOCK:
                 stream.seek(manifest.size)  # Reading meets the fault again, if that part is needed.
-            if (stop := stream.tell()) - start >= span_bytes(options, manifest, columns) or stop == manifest.size:
+            stop = stream.tell()
+            if stop - start >= span_bytes(options, manifest, columns) or stop == manifest.size:
                 spans.append(Span(start, stop, stop - start, Layout(columns, rows_before), rows))
-                start, rows_before, rows = stop, rows_before + rows, 0
+                start = stop
+                rows_before += rows
+                rows = 0
     return spans
 
 
-def _inflated(data: bytes, codec: str, place: str) -> bytes:
+def _from_snappy(data: bytes, place: str) -> bytes:
+    """Snappy's data starts with its inflated size, seven bits a byte. Avro adds a checksum."""
+    digits = next(count for count, byte in enumerate(data, 1) if byte < 0x80)
+    size = sum((byte & 0x7F) << 7 * digit for digit, byte in enumerate(data[:digits]))
+    if size > MAX_AUDIO_BYTES:
+        raise too_large(place)
+    inflated: bytes = pa.decompress(data[:-4], size, "snappy", asbytes=True)
+    if zlib.crc32(inflated) != int.from_bytes(data[-4:]):
+        raise ValueError("a block does not match its checksum")
+    return inflated
+
+
+def _inflated(stream: BinaryIO, block: _Block, codec: str, place: str) -> bytes:
+    if block.stop - block.start > MAX_AUDIO_BYTES:
+        raise too_large(place)
+    stream.seek(block.start)
+    data = stream.read(block.stop - block.start)
     if codec == "deflate":
-        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        data = inflater.decompress(data, MAX_AUDIO_BYTES + 1)
+        data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, MAX_AUDIO_BYTES + 1)
     elif codec == "zstandard":
         data = compression.plain_stream(io.BytesIO(data), place).read(MAX_AUDIO_BYTES + 1)
     elif codec == "snappy":
-        digits = next(count for count, byte in enumerate(data, 1) if byte < 0x80)
-        size = sum((byte & 0x7F) << 7 * digit for digit, byte in enumerate(data[:digits]))
-        if size > MAX_AUDIO_BYTES:
-            raise too_large(place)
-        data, checksum = pa.decompress(data[:-4], size, "snappy", asbytes=True), data[-4:]
-        if zlib.crc32(data) != int.from_bytes(checksum):
-            raise ValueError("a block does not match its checksum")
+        data = _from_snappy(data, place)
     if len(data) > MAX_AUDIO_BYTES:
         raise too_large(place)
     return data
 
 
-def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
-    manifest, span, columns = unit.manifest, unit.span, unit.span.layout.columns
-    records: list[Any] = []
-
-    def chunk(stored_bytes: int, *, last: bool) -> Chunk:
-        return Chunk(to_columns(records, columns), np.arange(1, len(records) + 1), len(records), stored_bytes, last)
-
+def _decode(manifest: Manifest, span: Span, chunk_bytes: int) -> Iterator[_Decoded]:
     with _opened(manifest.path) as (stream, header):
         schema = fastavro.parse_schema(header.schema)
-        position = reported = span.start
+        records: list[Any] = []
         held_bytes = 0
+        position = span.start
         while position < span.stop:
             stream.seek(position)
             try:
-                count, start, stop = _next_block(stream, header, manifest.size)
-            except (EOFError, ValueError, IndexError):
-                yield chunk(position - reported, last=False)
+                block = _next_block(stream, header, manifest.size)
+            except _BROKEN_BLOCK:
+                yield _Decoded(records, position)  # The rows before the fault may be all that the build needs.
                 raise
-            place = f"{manifest.path}, in the block at byte {position},"
-            if stop - start > MAX_AUDIO_BYTES:
-                raise too_large(place)
-            stream.seek(start)
-            block = io.BytesIO(data := _inflated(stream.read(stop - start), header.codec, place))
-            for _ in range(count):
-                records.append(fastavro.schemaless_reader(block, schema))
+            data = _inflated(stream, block, header.codec, f"{manifest.path}, in the block at byte {position},")
+            content = io.BytesIO(data)
+            for _ in range(block.records):
+                records.append(fastavro.schemaless_reader(content, schema))
                 if len(records) == _MOST_ROWS:
-                    yield chunk(0, last=False)
+                    yield _Decoded(records, position)
                     records = []
-            if block.tell() != len(data):
+            if content.tell() != len(data):
                 raise ValueError("a block has more data than records")
-            position, held_bytes = stop + _SYNC_BYTES, held_bytes + len(data)
-            if held_bytes >= batch_bytes(options, manifest, columns) or position >= span.stop:
-                yield chunk(position - reported, last=position >= span.stop)
-                records, reported, held_bytes = [], position, 0
+            position = block.stop + _SYNC_BYTES
+            held_bytes += len(data)
+            if held_bytes >= chunk_bytes or position >= span.stop:
+                yield _Decoded(records, position, last=position >= span.stop)
+                records = []
+                held_bytes = 0
+
+
+def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
+    """Reads the blocks of one span.
+
+    Args:
+        unit: A span that `plan` gave, with its manifest.
+        options: The build's options.
+
+    Yields:
+        The span's rows, in order.
+
+    Raises:
+        InputError: A block is damaged or over the size limit.
+        OSError: The storage failed, or memory ran out.
+    """
+    columns = unit.span.layout.columns
+    position = unit.span.start
+    for decoded in _decode(unit.manifest, unit.span, batch_bytes(options, unit.manifest, columns)):
+        count = len(decoded.records)
+        values = to_columns(decoded.records, columns)
+        yield Chunk(values, np.arange(1, count + 1), count, decoded.position - position, decoded.last)
+        position = decoded.position
 
 
 def locate(unit: Unit, row: int) -> str:
+    """Names the unit's `row` for a message, counting from the start of the file."""
     return f"row {unit.span.layout.rows_before + row}"

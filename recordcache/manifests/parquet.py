@@ -1,25 +1,21 @@
 """Parquet, split by row group. Only the chosen columns are read."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from recordcache import storage, utf8
+from recordcache import utf8
 from recordcache.errors import InputError
 from recordcache.manifests import cells
 from recordcache.manifests.columns import Columns, choose_columns
 from recordcache.manifests.formats import Chunk, batch_bytes
-from recordcache.manifests.limits import MAX_AUDIO_BYTES, refuse_pointer, too_large
 from recordcache.manifests.lines import invalid_utf8
+from recordcache.manifests.parquet_batches import read_batches, stored_columns
+from recordcache.manifests.parquet_file import ParquetFile, open_parquet
 from recordcache.options import BuildOptions
 from recordcache.units import Manifest, Span, Unit
-
-# Dictionary encoding hides how large rows are, so their number is bounded too.
-_MOST_ROWS, _MOST_ROWS_WITH_AUDIO = 1 << 16, 512
 
 
 @dataclass(frozen=True)
@@ -29,112 +25,115 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-@contextlib.contextmanager
-def _opened(path: str, dictionaries: Iterable[str] = ()) -> Iterator[pq.ParquetFile]:
-    with storage.at(path).open(path) as stream:
-        refuse_pointer(path, stream)
-        try:
-            yield pq.ParquetFile(
-                stream if storage.is_remote(path) else pa.OSFile(path),
-                read_dictionary=list(dictionaries),
-                buffer_size=1 << 20,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            if getattr(error, "errno", None):  # the storage failed, not the file
-                raise
-            raise InputError(
-                f"{path} is cut short (truncated), corrupt or not Parquet: {str(error).strip()}"
-                "; copy or download it again"
-            ) from None
-
-
-def _leaves(fields: Iterable[pa.Field], prefix: str = "") -> dict[str, pa.DataType]:
-    leaves: dict[str, pa.DataType] = {}
-    for field in fields:
-        name = prefix + field.name
-        inner = _leaves(field.type, name + ".") if pa.types.is_struct(field.type) else {name: field.type}
-        leaves = {**leaves, **{name: kind for name, kind in inner.items() if name not in leaves}}
-    return leaves
-
-
-def _bytes_read(group: pq.RowGroupMetaData, names: list[str]) -> int:
-    chunks = map(group.column, range(group.num_columns))
-    return sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in names)
-
-
 def plan(manifest: Manifest, options: BuildOptions) -> list[Span]:
-    with _opened(manifest.path) as file:
-        leaves = _leaves(file.schema_arrow)
-        values = [name for name, kind in leaves.items() if cells.is_value(kind)]
-        binaries = [name for name, kind in leaves.items() if cells.is_binary(kind)]
-        if "id" in file.schema_arrow.names and not options.mapped_columns("id"):  # Its type does not matter.
-            values = [name for name in values if name != "utterance_id"]
-        columns = choose_columns(manifest.path, options, values, binaries, typed=True)
-        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-        sizes = [(group.num_rows, _bytes_read(group, columns.names)) for group in groups]
-    total_rows = sum(rows for rows, _ in sizes)
+    """Chooses the columns, and cuts the file into spans of whole row groups.
+
+    Args:
+        manifest: The Parquet file.
+        options: The build's options.
+
+    Returns:
+        Spans that cover every row, measured in row groups.
+
+    Raises:
+        InputError: The footer is damaged or encrypted, or a needed column is missing or encrypted.
+        OSError: The storage failed, or memory ran out.
+    """
+    with open_parquet(manifest.path) as file:
+        columns = _choose_columns(file, options)
+        file.check_columns(columns.names)
+        groups = range(file.metadata.num_row_groups)
+        group_rows = [file.metadata.row_group(group).num_rows for group in groups]
+        group_bytes = [_stored_bytes(file, group, columns) for group in groups]
+    total_rows = sum(group_rows)
     spans: list[Span] = []
-    start = rows_before = span_rows = span_bytes = 0
-    for stop, (rows, size) in enumerate(sizes, 1):
-        span_rows, span_bytes = span_rows + rows, span_bytes + size
-        if span_rows and (span_bytes >= options.unit_bytes or stop == len(sizes)):
+    start = 0
+    rows_before = 0
+    span_rows = 0
+    span_bytes = 0
+    for group in groups:
+        span_rows += group_rows[group]
+        span_bytes += group_bytes[group]
+        if span_rows and (span_bytes >= options.unit_bytes or group == groups[-1]):
             share = manifest.size * span_rows // total_rows
-            spans.append(Span(start, stop, share, Layout(columns, rows_before), span_rows))
-            start, rows_before, span_rows, span_bytes = stop, rows_before + span_rows, 0, 0
+            spans.append(Span(start, group + 1, share, Layout(columns, rows_before), span_rows))
+            start = group + 1
+            rows_before += span_rows
+            span_rows = 0
+            span_bytes = 0
     return spans
 
 
-def _rows_per_batch(group: pq.RowGroupMetaData, columns: Columns, size: int) -> int:
-    """Cuts a row group into equal batches."""
-    by_size = _bytes_read(group, columns.names) // size
-    by_count = group.num_rows // (_MOST_ROWS_WITH_AUDIO if columns.audio else _MOST_ROWS)
-    return max(1, -(-int(group.num_rows) // int(max(by_size, by_count) + 1)))
+def _choose_columns(file: ParquetFile, options: BuildOptions) -> Columns:
+    values = [name for name, kind in file.types.items() if cells.is_value(kind)]
+    binaries = [name for name, kind in file.types.items() if cells.is_binary(kind)]
+    if "id" in file.schema.names and not options.mapped_columns("id"):  # Its type does not matter.
+        values = [name for name in values if name != "utterance_id"]
+    return choose_columns(file.path, options, values, binaries, typed=True)
 
 
-def _check_sizes(group: pq.RowGroupMetaData, columns: Columns, place: str) -> None:
-    """Refuses, before it is decompressed, a row group that must hold too large a value."""
-    if any(_bytes_read(group, [name]) > MAX_AUDIO_BYTES * max(group.num_rows, 1) for name in columns.names):
-        raise too_large(place)
+def _stored_bytes(file: ParquetFile, group: int, columns: Columns) -> int:
+    return sum(column.total_uncompressed_size for column in stored_columns(file, group, columns.names))
+
+
+def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
+    """Reads the row groups of one span.
+
+    Args:
+        unit: A span that `plan` gave, with its manifest.
+        options: The build's options.
+
+    Yields:
+        The span's rows, in order.
+
+    Raises:
+        InputError: The file is damaged, uses a feature that pyarrow lacks, or has a value over the size limit.
+        OSError: The storage failed, or memory ran out.
+    """
+    span = unit.span
+    columns = span.layout.columns
+    remaining = span.rows
+    with open_parquet(unit.manifest.path) as file:
+        file.check_columns(columns.names)  # The file may have been replaced since it was planned.
+        for group in range(span.start, span.stop):
+            for batch in read_batches(file, group, columns, batch_bytes(options, unit.manifest, columns)):
+                remaining -= batch.num_rows
+                yield _chunk(batch, span.size * batch.num_rows // span.rows, last=remaining == 0)
+    if remaining:
+        raise InputError(f"{unit.manifest.path} is corrupt: it has fewer rows than its footer says; download it again")
+
+
+def _chunk(batch: pa.RecordBatch, size: int, *, last: bool) -> Chunk:
+    """Sets aside as malformed the rows whose text is not UTF-8, which Parquet writers do not always check."""
+    values = cells.flattened(pa.Table.from_batches([batch]))
+    rows = np.arange(1, batch.num_rows + 1)
+    bad = {index: name for name, column in values.items() for index in _not_utf8(column)}
+    if bad:
+        good = np.delete(np.arange(batch.num_rows), list(bad))
+        values = {name: _taken(column, good) for name, column in values.items()}
+        rows = rows[good]
+    malformed = [(index + 1, f"its {name!r} is not valid UTF-8") for index, name in sorted(bad.items())]
+    return Chunk(values, rows, batch.num_rows, size, last, malformed)
 
 
 def _not_utf8(column: pa.Array) -> list[int]:
     if not cells.is_text(column.type):
         return []
-    if pa.types.is_dictionary(column.type):
-        bad = _not_utf8(column.dictionary)
-        return np.flatnonzero(np.isin(column.indices.fill_null(-1).to_numpy(), bad)).tolist() if bad else []
-    return invalid_utf8(*utf8.unpack(column.cast(utf8.TEXT)))
-
-
-def read(unit: Unit, options: BuildOptions) -> Iterator[Chunk]:
-    span, columns = unit.span, unit.span.layout.columns
-    remaining = span.rows
-    # Speakers repeat, and are nearly always stored as a dictionary already.
-    with _opened(unit.manifest.path, set(columns.speaker) - set(columns.transcript)) as file:
-        for group in range(span.start, span.stop):
-            _check_sizes(file.metadata.row_group(group), columns, f"{unit.manifest.path}, row group {group}")
-            batch_rows = _rows_per_batch(
-                file.metadata.row_group(group), columns, batch_bytes(options, unit.manifest, columns)
-            )
-            for batch in file.iter_batches(batch_rows, [group], columns.names, use_threads=False):
-                values, rows = cells.flattened(pa.Table.from_batches([batch])), np.arange(1, batch.num_rows + 1)
-                bad = {index: name for name, column in values.items() for index in _not_utf8(column)}
-                if bad:
-                    good = np.delete(np.arange(batch.num_rows), list(bad))
-                    values, rows = {name: _taken(column, good) for name, column in values.items()}, rows[good]
-                malformed = [(index + 1, f"its {name!r} is not valid UTF-8") for index, name in sorted(bad.items())]
-                remaining -= batch.num_rows
-                size = span.size * batch.num_rows // span.rows
-                yield Chunk(values, rows, batch.num_rows, size, remaining == 0, malformed)
-    if remaining:
-        raise InputError(f"{unit.manifest.path} is corrupt: it has fewer rows than its footer says; download it again")
+    if not pa.types.is_dictionary(column.type):
+        return invalid_utf8(*utf8.unpack(column.cast(utf8.TEXT)))
+    bad_entries = _not_utf8(column.dictionary)
+    if not bad_entries:
+        return []
+    entries = column.indices.fill_null(-1).to_numpy()
+    return np.flatnonzero(np.isin(entries, bad_entries)).tolist()
 
 
 def _taken(column: pa.Array, rows: utf8.Integers) -> pa.Array:
-    return (cells.as_text(column) if cells.is_text(column.type) else column).take(rows)
+    if cells.is_text(column.type):
+        column = cells.as_text(column)
+    return column.take(rows)
 
 
 def locate(unit: Unit, row: int) -> str:
+    """Names the unit's `row` for a message, counting from the start of the file."""
     return f"row {unit.span.layout.rows_before + row}"
