@@ -1,0 +1,10 @@
+{
+  "split_parts": {
+    "train": [
+      "train-00000-of-00001.tar"
+    ],
+    "val": [],
+    "test": []
+  },
+  "exclude": []
+}
