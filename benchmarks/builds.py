@@ -87,7 +87,8 @@ def workers(bench: Bench) -> None:
 
 
 def rebuilds(bench: Bench) -> None:
-    source, more = bench.corpus("tsv"), bench.corpus("tsv", ROWS // 100)
+    source = bench.corpus("tsv")
+    more = bench.corpus("tsv", ROWS // 100)
     jobs = {
         "fresh": bench.ours(source),
         "nothing changed": bench.ours(source, keep=True),

@@ -10,7 +10,8 @@ import soundfile
 from benchmarks.builds import Bench
 from benchmarks.measure import Job, compare, run_once
 
-ROWS, CLIPS = 3_000_000, 100_000
+ROWS = 3_000_000
+CLIPS = 100_000
 
 
 def convert(tsv: Path, lines: Path, locale: Path) -> None:
@@ -27,7 +28,9 @@ def convert(tsv: Path, lines: Path, locale: Path) -> None:
 
 
 def other_formats(bench: Bench) -> None:
-    tsv, lines, locale = bench.corpus("tsv", ROWS), bench.folder / "jsonl", bench.folder / "common-voice"
+    tsv = bench.corpus("tsv", ROWS)
+    lines = bench.folder / "jsonl"
+    locale = bench.folder / "common-voice"
     if not locale.exists():
         # In a process of its own: a child's peak memory starts from its parent's.
         code = "from benchmarks.formats import *; convert(*map(Path, sys.argv[1:]))"
@@ -39,7 +42,8 @@ def other_formats(bench: Bench) -> None:
 def probing(bench: Bench) -> None:
     jobs = {}
     for kind in ("wav", "flac"):
-        folder, clip = bench.folder / f"clips-{kind}", io.BytesIO()
+        folder = bench.folder / f"clips-{kind}"
+        clip = io.BytesIO()
         if not folder.exists():
             folder.mkdir()
             soundfile.write(clip, np.random.default_rng(0).uniform(-1, 1, 1600), 16000, format=kind)

@@ -22,7 +22,9 @@ def write(path: Path, values: np.ndarray | pl.DataFrame) -> None:
 def main(manifest: Path, cache: Path) -> None:
     is_tsv = manifest.suffix == ".tsv"
     rows = pl.scan_csv(manifest, separator="\t", quote_char=None) if is_tsv else pl.scan_parquet(manifest)
-    text, length, duration = pl.col("transcript"), pl.col("length"), pl.col("duration")
+    text = pl.col("transcript")
+    length = pl.col("length")
+    duration = pl.col("duration")
     kept = (
         rows.filter(duration.is_between(0.01, 30))
         .select(

@@ -11,7 +11,8 @@ from benchmarks.builds import Bench
 from benchmarks.measure import run_once
 from recordcache.stores import write_index
 
-READS, SAMPLES = 100_000, 40_000
+READS = 100_000
+SAMPLES = 40_000
 TIMER = """
 import random, time
 {opening}
@@ -60,7 +61,8 @@ def compressed_reads(bench: Bench) -> None:
 
 
 def store_reads(bench: Bench) -> None:
-    shards, lines = bench.folder / "shards", bench.folder / "lines.jsonl"
+    shards = bench.folder / "shards"
+    lines = bench.folder / "lines.jsonl"
     shards.mkdir(exist_ok=True)
     for shard in range(SAMPLES // 5000):
         with tarfile.open(shards / f"{shard}.tar", "w") as archive:

@@ -4,18 +4,18 @@ import dataclasses
 import sys
 from pathlib import Path
 
-from recordcache import BuildOptions
+from recordcache.combine.ordering import Ordering
+from recordcache.combine.parts import plan_parts, summarise
+from recordcache.combine.writing import write_part
 from recordcache.manifests.planning import place_units, plan_manifest
 from recordcache.manifests.reading import read_unit
-from recordcache.manifests.sources import list_manifests
-from recordcache.rules.filters import filter_batch
-from recordcache.rules.splits import assign_splits
-from recordcache.units import Run
-from recordcache.work import combine
-from recordcache.work.ordering import Ordering
-from recordcache.work.pieces import write_piece
-from recordcache.work.receipts import Shard
-from recordcache.work.shards import write_shard
+from recordcache.model.units import Run
+from recordcache.options import BuildOptions
+from recordcache.plan.build_plan import BuildPlan
+from recordcache.plan.sources import cache_settings, find_manifests
+from recordcache.plan.stages import FILTERING, SPLITTING
+from recordcache.shards.receipts import Shard
+from recordcache.shards.writing import write_shard
 
 
 def main(folder: Path, count: int) -> None:
@@ -24,13 +24,21 @@ def main(folder: Path, count: int) -> None:
     options = BuildOptions(
         dataset_sources=[folder / "m.tsv"], record_cache_dir=folder / "cache", val_fraction=0, test_fraction=0
     )
-    run, listing = Run("run", str(folder / "work"), None), list_manifests(options)
-    (unit,) = place_units([plan_manifest(listing.manifests[0], options)], options, run)
-    receipt = write_shard(assign_splits(filter_batch(next(read_unit(unit, options)), options), options), options)
+    plan = BuildPlan(options)
+    (manifest,) = find_manifests(options).manifests
+    reading = plan.source(manifest).reading
+    (unit,) = place_units([plan_manifest(manifest, reading)], Run("run", str(folder / "work"), None))
+    batch = next(read_unit(unit, reading))
+    for stage in (*FILTERING, *SPLITTING):
+        batch = stage(batch, plan)
+    receipt = write_shard(batch, plan.unit_folder(unit), plan.shards, ())
     # Every receipt names the one real shard. They arrive backwards.
-    shards = (Shard(dataclasses.replace(unit, index=index, count=count), receipt) for index in reversed(range(count)))
-    pieces = combine.plan_pieces(Ordering(shards, options), run, listing.sources, options)
-    summary = combine.summarise((piece, write_piece(piece, options)) for piece in pieces)
+    units = (
+        dataclasses.replace(unit, index=n, places={"train": n}, counts={"train": count}) for n in reversed(range(count))
+    )
+    settings = cache_settings(options, plan.shards)
+    parts = plan_parts(Ordering((Shard(each, receipt) for each in units), ["train"], {}), settings)
+    summary = summarise((part, write_part(part, settings)) for part in parts)
     if summary.files["train.jsonl"].size != count * receipt.splits["train"].size:
         raise SystemExit("the combined cache has the wrong size")
 

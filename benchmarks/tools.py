@@ -37,7 +37,8 @@ def reshard(bench: Bench) -> None:
 
 def insight(bench: Bench) -> None:
     run_once(bench.ours(bench.corpus("tsv", 6_000_000)))
-    cache, page = bench.folder / "ours", bench.folder / "report.html"
+    cache = bench.folder / "ours"
+    page = bench.folder / "report.html"
     jobs = {
         "inspect": Job([*RECORDCACHE, "inspect", cache]),
         "report": Job([*RECORDCACHE, "report", cache, "--output", page]),

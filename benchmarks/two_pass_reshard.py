@@ -15,7 +15,8 @@ def lines(path: str) -> Iterator[str]:
 
 
 def main(source: str, out: Path, per_shard: int) -> None:
-    count, remaining = -(-sum(1 for _ in lines(source)) // per_shard), lines(source)
+    count = -(-sum(1 for _ in lines(source)) // per_shard)
+    remaining = lines(source)
     out.mkdir()
     for number in range(count):
         path = out / f"train-{number:05d}-of-{count:05d}.jsonl.zst"

@@ -5,8 +5,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from recordcache.declare import Option, Options, declared
 from recordcache.errors import UsageError
+from recordcache.options.declare import Option, Options, declared
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -48,7 +48,7 @@ def add_options(parser: argparse.ArgumentParser, options_class: type[Options], p
     parser.set_defaults(beam_args=[])
 
 
-def _metavar(option: Option) -> str | None:
+def _metavar(option: Option) -> str | tuple[str, str] | None:
     if option.metavar or option.choices:
         return option.metavar or "{" + ",".join(option.choices or ()) + "}"
     return "PATH" if option.is_path else {int: "N", float: "X"}.get(option.kind)
@@ -63,13 +63,14 @@ def _add_flag(group: Any, option: Option) -> None:
     required = option.default is dataclasses.MISSING
     if option.repeats:
         text += " (may repeat)"
-    elif not required and option.default is not None:
+    elif not required and option.default not in (None, ""):
         text += f" (default: {option.default:g})" if option.kind is float else f" (default: {option.default})"
     group.add_argument(
         option.flag,
         dest=option.name,
         action="append" if option.repeats else "store",
-        type=option.kind,
+        type=str if option.kind is tuple else option.kind,
+        nargs=2 if option.kind is tuple else None,
         default=argparse.SUPPRESS,
         metavar=_metavar(option),
         help=text,

@@ -9,29 +9,31 @@ from typing import TYPE_CHECKING
 
 from recordcache.cli.arguments import Commands, add_command, add_options, options_from
 from recordcache.cli.terminal import say, say_table
+from recordcache.model import reasons
 from recordcache.options import BuildOptions
-from recordcache.rules import reasons
 
 if TYPE_CHECKING:
     from recordcache.cache.summary import BuildSummary
 
-_MANY_WORKERS, _LONG_BUILD_SECONDS = 8, 30
+_MANY_WORKERS = 8
+_LONG_BUILD_SECONDS = 30
 
 
-def add_parsers(commands: Commands) -> None:
+def add_parser(commands: Commands) -> None:
     parser = add_command(commands, "build", "build a record cache from corpus manifests", _build)
     parser.add_argument(
         "--dry-run", action="store_true", help="show the files, columns and a sample's drop rates; write nothing"
     )
-    add_options(parser, BuildOptions)
+    add_options(parser, BuildOptions, "--dataset-source PATH")
 
 
 def _build(args: argparse.Namespace) -> int:
     if args.dry_run and "record_cache_dir" not in args:
         args.record_cache_dir = os.devnull
-    options, began = options_from(args, BuildOptions), time.monotonic()
+    options = options_from(args, BuildOptions)
+    began = time.monotonic()
     if args.dry_run:
-        from recordcache.cli.preview import say_preview
+        from recordcache.cli.dry_run import say_preview
 
         say_preview(options)
         return 0
@@ -64,6 +66,8 @@ def speed_tip(options: BuildOptions, seconds: float) -> str | None:
 
 
 def _say_counts(summary: "BuildSummary") -> None:
+    from recordcache.rules import with_flag
+
     splits = summary.splits.values()
     taken = dict.fromkeys(reason for split in splits for reason in reasons.drops(split.counters))
 
@@ -77,7 +81,7 @@ def _say_counts(summary: "BuildSummary") -> None:
             ["hours", *(f"{split.hours:,.2f}" for split in splits)],
             counter_row("rows scanned", "scanned"),
             counter_row("  in another split", "skipped_split"),
-            *(counter_row(f"  {reasons.with_flag(reason)}", f"skipped_{reason}") for reason in taken),
+            *(counter_row(f"  {with_flag(reason)}", f"skipped_{reason}") for reason in taken),
         ]
     )
 

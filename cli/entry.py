@@ -8,15 +8,18 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from recordcache.cli import build, insight, outputs, upkeep
+from recordcache import __version__
+from recordcache.cli import build, clean, export, index, inspect, report, reshard, verify
 from recordcache.cli.arguments import Parser
 from recordcache.cli.terminal import say
 from recordcache.cli.tuning import tune_process
 from recordcache.errors import RecordCacheError, UsageError
 
-# Each adds its parsers. They import what they need when they run, so that `--help` is quick.
-_COMMANDS = (build, insight, upkeep, outputs)
-_FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
+# Each adds its parser. They import what they need when they run, so that `--help` is quick.
+_COMMANDS = (build, inspect, report, verify, clean, export, reshard, index)
+_FAILED = 1
+_USAGE = 2
+_INTERRUPTED = 130
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND")
     for command in _COMMANDS:
-        command.add_parsers(commands)
+        command.add_parser(commands)
     return parser
 
 
@@ -36,9 +39,7 @@ def _run(argv: Sequence[str] | None) -> int:
     parser = _parser()
     args, extra = parser.parse_known_args(argv)
     if args.version:
-        from importlib.metadata import version
-
-        print(f"recordcache {version('recordcache')}")
+        print(f"recordcache {__version__}")
         return 0
     if "run" not in args:
         parser.print_help(sys.stderr)

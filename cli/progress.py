@@ -8,20 +8,22 @@ from typing import Any
 
 from tqdm import tqdm
 
-from recordcache.work.runs import Progress
+from recordcache.coordination.runs import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 
 
 @contextlib.contextmanager
 def progress_display(noun: str) -> Iterator[Callable[[Progress], None]]:
-    began, last_line = time.monotonic(), -float("inf")
+    began = time.monotonic()
+    last_line = -float("inf")
     first: tuple[float, Progress] | None = None
     bar: Any = None
 
     def show(progress: Progress) -> None:
         nonlocal bar, first, last_line
-        now, share = time.monotonic(), min(progress.size / max(progress.total_size, 1), 1)
+        now = time.monotonic()
+        share = min(progress.size / max(progress.total_size, 1), 1)
         # Rates count from the first report where they can, as start-up would spoil them.
         since, base = first or (began, Progress())
         figures = f"{progress.rows:,} {noun}, {(progress.rows - base.rows) / (now - since):,.0f} {noun}/s"

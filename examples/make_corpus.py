@@ -46,7 +46,8 @@ def main() -> None:
     (CORPUS / "clips").mkdir(parents=True, exist_ok=True)
     rows = []
     for number, sentence in enumerate(SENTENCES):
-        voice, clip = VOICES[number % len(VOICES)], f"clips/{number:02d}.ogg"
+        voice = VOICES[number % len(VOICES)]
+        clip = f"clips/{number:02d}.ogg"
         rows.append([f"voice-{voice}", clip, sentence, f"{speak(sentence, voice, CORPUS / clip):.3f}"])
     # One row for each of four filters to drop.
     speaker, clip, sentence, seconds = rows[0]

@@ -5,107 +5,169 @@ import dataclasses
 from typing import Any
 
 from recordcache import storage
-from recordcache.cache.advice import advise
 from recordcache.cache.ownership import check_room
 from recordcache.cache.publish import publish_cache
 from recordcache.cache.summary import BuildSummary, read_summary
-from recordcache.errors import CacheError, InputError
-from recordcache.manifests.sources import Listing, changed_during_build, check_unchanged, list_manifests
+from recordcache.codec.checksums import fingerprint
+from recordcache.combine import last_build
+from recordcache.combine.advice import about_lost_steps, advise
+from recordcache.combine.ordering import read_order
+from recordcache.coordination import outcome, runs
+from recordcache.coordination.outcome import Outcome
+from recordcache.errors import CacheError, Cause
+from recordcache.manifests.sources import check_unchanged
+from recordcache.model.fault import Fault
+from recordcache.model.units import Run
 from recordcache.options import BuildOptions
 from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
 from recordcache.pipelines.preflight import checked_runner
-from recordcache.pipelines.runners import Runner
+from recordcache.plan.build_plan import BuildPlan
+from recordcache.plan.sources import cache_settings, find_manifests
 from recordcache.publishing import journal
 from recordcache.publishing.ownership import Permission
-from recordcache.units import Run
-from recordcache.work import last_build, outcome, receipts, reuse, runs
+from recordcache.shards import receipts, reuse
 
-# Units in the first wave under a sample limit. A job on a cluster takes minutes to start, so it does more.
-_FIRST_WAVE, _FIRST_WAVE_ON_CLUSTER = 2, 64
+# How many units of a split with a sample limit are read at first. A job on a cluster takes minutes to start.
+_FIRST_REACH = 2
+_FIRST_REACH_ON_CLUSTER = 64
 
 
 def build_cache(
     options: BuildOptions,
     *,
     steps: Any = None,
+    steps_after_split: Any = None,
     version: str | None = None,
     on_progress: OnProgress = None,
 ) -> BuildSummary:
-    """Does what `recordcache build` does. Raises a `RecordCacheError` or `OSError` if that fails.
+    """Builds a cache, as `recordcache build` does.
 
-    `steps` is a Beam transform from `Batch` to `Batch` that runs after the filters. With it, earlier
-    work is reused only under a `version`, which you change whenever the steps change.
+    Args:
+        options: The build's options.
+        steps: A Beam transform from `Batch` to `Batch` that runs after the filters and before the split.
+        steps_after_split: One that runs after the split, and so sees each row's `split`.
+        version: Stands for your steps, so change it when they change. With steps and no version, nothing is reused.
+        on_progress: Is called from another thread, with the `rows`, `size` and `total_size` that have been read.
+
+    Returns:
+        What the cache holds, what was dropped, and the warnings.
+
+    Raises:
+        UsageError: If an option is wrong, or a file that is not a cache's is in the way.
+        InputError: If a source is missing, malformed or damaged, or a split would be empty.
+        CacheError: If another build is writing to the folder, or the cache there has a newer format.
+        OSError: If the storage fails. Building again goes on from the finished units.
     """
-    runner = checked_runner(options)
-    cache_dir = options.cache_dir
-    journal.check_folder("--record-cache-dir", cache_dir)
-    listing = list_manifests(options)
-    permission = Permission.of(options.overwrite, listing.paths)
-    if options.work_dir:
-        journal.check_folder("--work-dir", str(options.work_dir))
-    work_dir = runs.work_folder(cache_dir, options.work_dir)
-    run_id = journal.new_run_id()
-    # Steps without a version still reuse shards between the waves of this run.
-    version = runs.steps_version(steps is not None, version) or f"run {run_id}"
-    run = Run(run_id, work_dir, version, supervised=True, one_machine=runner.is_local)
-    inputs = last_build.inputs_fingerprint(options, listing, version)
-    with journal.locked(cache_dir, "another build"):
-        read_summary(cache_dir)  # Refuses to replace a cache of a newer format.
-        journal.complete(cache_dir)
-        check_room(cache_dir, options.splits, rejects=options.rejects, permission=permission)
-        summary = None if options.fresh else last_build.current_summary(cache_dir, inputs)
+    build = _Build(options, {"steps": steps, "steps_after_split": steps_after_split}, version, on_progress)
+    with journal.locked(options.cache_dir, "another build"):
+        return build.run()
+
+
+class _Build:
+    """Making one does every check that needs no lock."""
+
+    def __init__(
+        self, options: BuildOptions, steps: dict[str, Any], version: str | None, on_progress: OnProgress
+    ) -> None:
+        self._options = options
+        self._steps = steps
+        self._on_progress = on_progress
+        self._runner = checked_runner(options)
+        self._cache_dir = options.cache_dir
+        journal.check_folder("--record-cache-dir", options.cache_dir)
+        if options.work_dir:
+            journal.check_folder("--work-dir", str(options.work_dir))
+        self._listing = find_manifests(options)
+        self._plan = BuildPlan(options)
+        self._settings = cache_settings(options, self._plan.shards)
+        self._permission = Permission.of(options.overwrite, self._listing.paths)
+        run_id = journal.new_run_id()
+        has_steps = any(each is not None for each in steps.values())
+        # Steps with no version still reuse shards within this run, when a sample limit has it read further.
+        version_of_steps = version or f"run {run_id}"
+        self._run = Run(
+            run_id,
+            runs.work_folder(options.cache_dir, options.work_dir),
+            version_of_steps if has_steps else runs.NO_STEPS,
+            supervised=True,
+            one_machine=self._runner.is_local,
+            has_steps=has_steps,
+            steps_version=version,
+        )
+
+    def run(self) -> BuildSummary:
+        """The caller holds the folder's lock."""
+        options = self._options
+        read_summary(self._cache_dir)  # Refuses to touch a cache of a newer format.
+        journal.complete(self._cache_dir)
+        check_room(self._cache_dir, options.splits, rejects=options.rejects, permission=self._permission)
+        inputs = self._inputs_fingerprint()
+        old = read_summary(self._cache_dir)
+        summary = None if options.fresh else last_build.current_summary(self._cache_dir, inputs)
         if summary is None:
-            with supervising(cache_dir, run):
-                if options.fresh:
-                    storage.at(work_dir).remove_tree(receipts.shards_folder(work_dir))
-                summary = _stage(options, steps, listing, runner, run, on_progress)
-                _check_unchanged(listing)
-                if last_build.inputs_fingerprint(options, listing, version) != inputs:
-                    raise changed_during_build(str(options.tokenizer_model))
-                last_build.remember(cache_dir, run, inputs, summary)
-                publish_cache(cache_dir, run.id, summary, permission)
-                last_build.remember_versions(cache_dir, summary)
-                if not options.sample_limits:  # A trial with limits must not cost the full build its shards.
-                    reuse.drop_unused_shards(run)
-        return dataclasses.replace(summary, warnings=listing.warnings + summary.warnings + advise(summary, options))
+            with supervising(self._cache_dir, self._run):
+                summary = self._stage()
+                self._publish(summary, inputs)
+        sources = {self._plan.source(manifest) for manifest in self._listing.manifests}
+        advice = advise(summary, self._settings, [new for source in sources for _, new in source.moved_folders])
+        warnings = [*about_lost_steps(old, summary), *self._listing.warnings, *summary.warnings, *advice]
+        return dataclasses.replace(summary, warnings=warnings)
 
+    def _inputs_fingerprint(self) -> str:
+        """Of all that the cache is made from, apart from audio files."""
+        manifests = self._listing.manifests
+        one_of_each_source = {manifest.source: manifest for manifest in manifests}.values()
+        return fingerprint(
+            self._run.version,
+            self._settings,
+            [self._plan.fingerprint(manifest) for manifest in one_of_each_source],
+            [(manifest, manifest.source, manifest.fault) for manifest in manifests],
+        )
 
-def _stage(
-    options: BuildOptions,
-    steps: Any,
-    listing: Listing,
-    runner: Runner,
-    run: Run,
-    on_progress: OnProgress,
-) -> BuildSummary:
-    """Beam batch has no early exit, so sample limits are met by running over ever more of the input."""
-    from recordcache.transforms import BuildRecordCache
+    def _stage(self) -> BuildSummary:
+        """Beam batch has no early exit, so sample limits are met by running over ever more of the input."""
+        from recordcache.transforms import BuildRecordCache
 
-    poll = progress_poll(run, options, sum(manifest.size for manifest in listing.manifests), on_progress)
-    outcome.write_manifests(run, listing.manifests)
-    # Which ids repeat must not depend on how far a wave has read.
-    limited = () if options.unique_ids else options.sample_limits
-    reach = dict.fromkeys(limited, _FIRST_WAVE if runner.is_local else _FIRST_WAVE_ON_CLUSTER)
-    reused_units = None
-    metrics: collections.Counter[str] = collections.Counter()
-    while True:
-        wave = dataclasses.replace(run, reach=tuple(reach.items()))
-        metrics.update(launch(BuildRecordCache(options, steps=steps, _run=wave), runner, run, poll))
-        result = outcome.take_outcome(run)
-        if result.fault:
-            # A manifest that was passed over may be the one that the user meant.
-            raise InputError(". Also, ".join([result.fault, *listing.warnings[:2] * ("--column" in result.fault)]))
-        # Later waves reuse this run's own work, which is no news.
-        reused_units = result.reused_units if reused_units is None else reused_units
-        if not result.unsatisfied:
-            break
-        reach.update({split: 2 * reach[split] for split in result.unsatisfied})
-    summary = read_summary(journal.staging_folder(options.cache_dir, run.id))
-    if summary is None:
-        raise CacheError(f"the files staged in {options.cache_dir} were removed or damaged; run the build again")
-    return dataclasses.replace(summary, reused_units=reused_units, metrics=dict(metrics))
+        options = self._options
+        run = self._run
+        if options.fresh:
+            storage.at(run.work_dir).remove_tree(receipts.shards_folder(run.work_dir))
+        total_size = sum(manifest.size for manifest in self._listing.manifests)
+        poll = progress_poll(run, options, total_size, self._on_progress)
+        outcome.write_manifests(run, self._listing.manifests)
+        # Which ids repeat must not depend on how far the input has been read.
+        limited = () if options.unique_ids else options.sample_limits
+        reach = dict.fromkeys(limited, _FIRST_REACH if self._runner.is_local else _FIRST_REACH_ON_CLUSTER)
+        results: list[Outcome] = []
+        metrics: collections.Counter[str] = collections.Counter()
+        while not results or results[-1].unsatisfied:
+            transform = BuildRecordCache(
+                options, **self._steps, _run=dataclasses.replace(run, reach=tuple(reach.items()))
+            )
+            metrics.update(launch(transform, self._runner, run, poll))
+            results.append(outcome.take_outcome(run))
+            if results[-1].fault:
+                raise self._explained(results[-1].fault).error()
+            reach.update({split: 2 * reach[split] for split in results[-1].unsatisfied})
+        summary = read_summary(journal.staging_folder(self._cache_dir, run.id))
+        if summary is None:
+            raise CacheError(f"the files staged in {self._cache_dir} were removed or damaged; run the build again")
+        # Later rounds reuse this run's own work, which is no news.
+        return dataclasses.replace(summary, reused_units=results[0].reused_units, metrics=dict(metrics))
 
+    def _explained(self, fault: Fault) -> Fault:
+        """A manifest that was passed over may be the one that the user meant."""
+        if fault.cause not in (Cause.MISSING_COLUMN, Cause.EMPTY_SPLIT):
+            return fault
+        return dataclasses.replace(fault, message=". Also, ".join([fault.message, *self._listing.warnings[:2]]))
 
-def _check_unchanged(listing: Listing) -> None:
-    files = storage.at(listing.manifests[0].path)
-    tuple(files.map(check_unchanged, listing.manifests))
+    def _publish(self, summary: BuildSummary, inputs: str) -> None:
+        manifests = self._listing.manifests
+        tuple(storage.at(manifests[0].path).map(check_unchanged, manifests))
+        if self._plan.shards.tokenizer:
+            self._plan.shards.tokenizer.check_unchanged()
+        last_build.remember(self._cache_dir, self._run, inputs, summary)
+        publish_cache(self._cache_dir, self._run.id, summary, self._permission)
+        last_build.remember_versions(self._cache_dir, summary)
+        if not self._options.sample_limits:  # A trial with limits must not cost the full build its shards.
+            reuse.drop_unused_shards(self._run.work_dir, {shard.receipt.folder for shard in read_order(self._run)})

@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from recordcache import errors, storage
+from recordcache.common.beam_import import beam_import_silenced
+from recordcache.coordination import runs
 from recordcache.errors import RecordCacheError, UsageError
-from recordcache.options import RunOptions
+from recordcache.model.units import Run
+from recordcache.options.running import RunOptions
 from recordcache.pipelines.runners import Runner
 from recordcache.pipelines.shipping import shipping_flags
 from recordcache.pipelines.worker_processes import watching_workers
 from recordcache.publishing import journal
-from recordcache.quiet import beam_import_silenced
 from recordcache.storage import retries
-from recordcache.units import Run
-from recordcache.work import runs
 
 OnProgress = Callable[[runs.Progress], None] | None
 
@@ -164,7 +164,7 @@ def _plain(error: BaseException, runner: Runner) -> BaseException:
         return error
     while cause is not None:
         if isinstance(cause, RecordCacheError):
-            return type(cause)(_BEAM_STEP.sub("", str(cause)))
+            return type(cause)(_BEAM_STEP.sub("", str(cause)), cause=cause.cause, path=cause.path, row=cause.row)
         if isinstance(cause, OSError) and cause.errno:
             return cause
         cause = cause.__cause__ or cause.__context__

@@ -5,24 +5,36 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from recordcache.checksums import Checksum
+from recordcache.codec.checksums import Checksum
+from recordcache.coordination import runs
+from recordcache.coordination.outcome import take_outcome
 from recordcache.errors import InputError
-from recordcache.fragments import OutputFile
-from recordcache.output_options import ExportOptions, OutputOptions, ReshardOptions
+from recordcache.exports.parts import OutputFile
+from recordcache.model.units import Run
+from recordcache.options.outputs import ExportOptions, OutputOptions, ReshardOptions
 from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
 from recordcache.pipelines.preflight import checked_runner
 from recordcache.pipelines.runners import Runner
 from recordcache.publishing import journal
 from recordcache.publishing.ledger import Output
 from recordcache.publishing.ownership import Permission
-from recordcache.units import Run
-from recordcache.work import runs
-from recordcache.work.outcome import take_outcome
 
 
 def reshard(options: ReshardOptions, *, on_progress: OnProgress = None) -> list[OutputFile]:
-    """Does what `recordcache reshard` does, and returns each shard's name, lines and size."""
-    from recordcache.resharding import find_inputs, shard_output
+    """Cuts files of lines into zstd shards of equal length, as `recordcache reshard` does.
+
+    Args:
+        options: What to read, and where to write.
+        on_progress: Is called from another thread, with the `rows`, `size` and `total_size` that have been read.
+
+    Returns:
+        Each shard's `name`, `rows` and `size`.
+
+    Raises:
+        UsageError: If a file that recordcache did not write is in the way.
+        InputError: If an input is missing or damaged, or all are empty.
+    """
+    from recordcache.exports.resharding import find_inputs, shard_output
 
     runner = _checked(options)
     with journal.writing(options.folder, "recordcache reshard"):
@@ -47,7 +59,22 @@ def shard_jsonl_zst(
     *,
     overwrite: bool = False,
 ) -> list[str]:
-    """Cuts a file of lines, or those that a glob matches, into zstd shards, and returns their paths."""
+    """A short form of `reshard`.
+
+    Args:
+        input_path: A file of lines, or a glob: zstd, gzip or plain.
+        output_dir: The folder to write into.
+        lines_per_shard: How many lines each shard but the last has.
+        compression_level: zstd's level.
+        overwrite: Whether to replace shards that recordcache did not write.
+
+    Returns:
+        The shards' paths.
+
+    Raises:
+        UsageError: If a file that recordcache did not write is in the way.
+        InputError: If an input is missing or damaged, or all are empty.
+    """
     options = ReshardOptions(
         inputs=[input_path],
         output_dir=output_dir,
@@ -59,19 +86,31 @@ def shard_jsonl_zst(
 
 
 def export_cache(options: ExportOptions, *, on_progress: OnProgress = None) -> list[OutputFile]:
-    """Does what `recordcache export` does, and returns each data file's name, records and size."""
+    """Writes a cache in another toolkit's format, as `recordcache export` does.
+
+    Args:
+        options: The cache, the format, and where to write.
+        on_progress: Is called from another thread, with the `rows` that have been written.
+
+    Returns:
+        Each data file's `name`, `rows` and `size`.
+
+    Raises:
+        UsageError: If a file that recordcache did not write is in the way.
+        InputError: If a record's audio is missing or over the size limit.
+    """
     from recordcache.cache.reader import open_split
     from recordcache.cache.split_files import splits_in
-    from recordcache.exports import plan
+    from recordcache.exports import planning
 
     runner = _checked(options)
     cache = str(options.cache)
     splits = {name: split for name in splits_in(cache) if len(split := open_split(cache, name))}
-    files = plan.plan_files(options, {name: len(split) for name, split in splits.items()})
+    files = planning.plan_files(options, {name: len(split) for name, split in splits.items()})
     pickled = {name: pickle.dumps(split) for name, split in splits.items()}
     with journal.writing(options.folder, "recordcache export"):
-        output = plan.export_output(options, list(splits))
-        doubtful = output.check_early(plan.all_names(options, files))
+        output = planning.export_output(options, list(splits))
+        doubtful = output.check_early(planning.all_names(options, files))
         from recordcache.transforms.outputs import Export
 
         return _write(

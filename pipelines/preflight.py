@@ -8,10 +8,11 @@ import urllib.parse
 from collections.abc import Sequence
 
 from recordcache import storage
-from recordcache.declare import declared
+from recordcache.common.extras import require
 from recordcache.errors import UsageError
-from recordcache.extras import require
-from recordcache.options import RunOptions
+from recordcache.options import BuildOptions
+from recordcache.options.declare import declared
+from recordcache.options.running import RunOptions
 from recordcache.pipelines.runners import Runner, choose_runner
 
 _SECRETS = ("s3_access_key_id", "s3_secret_access_key", "s3_session_token")
@@ -41,7 +42,10 @@ def checked_runner(options: RunOptions) -> Runner:
 
 def _paths(options: RunOptions) -> list[tuple[str, str]]:
     given = [(each, getattr(options, each.name)) for each in declared(type(options)) if each.is_path]
-    return [(each.flag, path) for each, value in given for path in (value if each.repeats else [value]) if path]
+    paths = [(each.flag, path) for each, value in given for path in (value if each.repeats else [value]) if path]
+    for source in options.sources if isinstance(options, BuildOptions) else ():
+        paths.append(("the source", str(source.path)))
+    return paths
 
 
 def _check_dataflow(runner: Runner, paths: Sequence[tuple[str, str]]) -> None:
@@ -58,7 +62,8 @@ def _check_dataflow(runner: Runner, paths: Sequence[tuple[str, str]]) -> None:
 
 
 def _check_flink(runner: Runner) -> None:
-    master, jar = runner.settings["flink_master"], runner.settings["flink_job_server_jar"]
+    master = runner.settings["flink_master"]
+    jar = runner.settings["flink_job_server_jar"]
     if master not in ("[auto]", "[local]"):
         _check_reachable(master, "the Flink master", "--flink_master", 8081)
     if jar and not (storage.is_remote(jar) or os.path.exists(jar)):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any, NoReturn
 
-from recordcache.declare import declared
+from recordcache.common.beam_import import beam_import_silenced
 from recordcache.errors import UsageError
-from recordcache.options import RunOptions
-from recordcache.quiet import beam_import_silenced
+from recordcache.options.declare import declared
+from recordcache.options.running import RunOptions
 
 # `DirectRunner` would download Prism and start it.
 _LOCAL_NAMES = ("direct", "switchingdirect", "fnapi")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from importlib import metadata, resources
 from pathlib import Path
 
+from recordcache import __version__
 from recordcache.pipelines.runners import Runner
 
 # In a checkout these are not inside the package's folder.
@@ -29,7 +30,7 @@ def shipping_flags(runner: Runner) -> Iterator[list[str]]:
 
 
 def write_wheel(folder: Path) -> Path:
-    version = metadata.version("recordcache")
+    version = __version__
     info = f"recordcache-{version}.dist-info"
     files = {}
     for package in _PACKAGES:

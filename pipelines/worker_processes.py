@@ -15,7 +15,8 @@ _TALK_TO_WORKER = ("beam_control_read", "read_grpc_client_inputs")
 @contextlib.contextmanager
 def watching_workers() -> Iterator[None]:
     """Raises inside the block, by a signal. So it does nothing unless this is the main thread."""
-    launcher, earlier_hook = threading.current_thread(), threading.excepthook
+    launcher = threading.current_thread()
+    earlier_hook = threading.excepthook
     if launcher is not threading.main_thread():
         yield
         return
@@ -33,7 +34,8 @@ def watching_workers() -> Iterator[None]:
                 "a worker process died, perhaps for lack of memory. Run the same command again, with fewer --threads"
             )
 
-    earlier_handler, threading.excepthook = signal.signal(signal.SIGUSR1, fail), on_thread_error
+    earlier_handler = signal.signal(signal.SIGUSR1, fail)
+    threading.excepthook = on_thread_error
     try:
         yield
     finally:

@@ -4,24 +4,28 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recordcache.errors import CacheError, InputError, RecordCacheError, UsageError
+from recordcache.errors import CacheError, Cause, InputError, RecordCacheError, UsageError
 
 if TYPE_CHECKING:
-    from recordcache.batch import Batch
     from recordcache.cache.clean import clean_cache
     from recordcache.cache.reader import Record, Split, open_split
     from recordcache.cache.summary import BuildSummary
     from recordcache.cache.verify import verify_cache
-    from recordcache.options import BuildOptions
+    from recordcache.model.batch import Batch
+    from recordcache.options import BuildOptions, Source
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Batch",
     "BuildOptions",
     "BuildSummary",
     "CacheError",
+    "Cause",
     "InputError",
     "Record",
     "RecordCacheError",
+    "Source",
     "Split",
     "UsageError",
     "clean_cache",
@@ -35,10 +39,11 @@ if not os.path.isdir(f"{__path__[0]}/pipelines") and os.path.isdir(f"{__path__[0
 
 # Imported on first use, so that `--help` loads neither NumPy nor Arrow.
 _HOMES = {
-    "Batch": "batch",
+    "Batch": "model.batch",
     "BuildOptions": "options",
     "BuildSummary": "cache.summary",
     "Record": "cache.reader",
+    "Source": "options",
     "Split": "cache.reader",
     "clean_cache": "cache.clean",
     "open_split": "cache.reader",

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, BinaryIO, Self
 
-from recordcache import compression, storage
+from recordcache import storage
+from recordcache.codec import compression
+from recordcache.codec.line_blocks import LONGEST_DOCUMENT, LineTooLong, whole_lines
 from recordcache.errors import InputError, UsageError
-from recordcache.line_blocks import LONGEST_DOCUMENT, LineTooLong, whole_lines
 from recordcache.publishing.ownership import check_ordinary
 
 __all__ = ["Archive", "Reader"]
@@ -27,7 +28,15 @@ def document_line(data: Any, meta: Any = None) -> bytes:
 
 
 class Archive:
-    """Writes an archive. Nothing stands under its name until `commit`, or the end of a `with` block."""
+    """Writes an archive. Nothing stands under its name until `commit`, or the end of a `with` block.
+
+    Args:
+        file_path: The file to write. One that is there already is replaced, as `open` would replace it.
+        compression_level: zstd's level.
+
+    Raises:
+        UsageError: If the level is too high, or the path is a folder, a device or a pipe.
+    """
 
     def __init__(self, file_path: str | os.PathLike[str], compression_level: int = 3) -> None:
         compression.check_level(compression_level)
@@ -39,12 +48,15 @@ class Archive:
         self._frames: compression.FrameWriter | None = compression.FrameWriter(sink, compression_level)
 
     def add_data(self, data: Any, meta: Any = None) -> None:
+        """Adds a text, with metadata that JSON can hold. Raises a `UsageError` after `commit`."""
         if self._frames is None:
             raise UsageError(f"the archive {self.file_path} is closed; add all data before commit()")
         self._frames.write(document_line(data, meta))
 
     def commit(self) -> None:
-        frames, self._frames = self._frames, None
+        """Completes the file, and gives it its name."""
+        frames = self._frames
+        self._frames = None
         if frames is not None:
             with self._open:
                 frames.finish()
@@ -74,7 +86,20 @@ class Reader:
         autojoin_paragraphs: bool = True,
         para_joiner: str = "\n\n",
     ) -> Iterator[Any]:
-        """Yields each text, or `(text, meta)`. A text that is a list of paragraphs is joined."""
+        """Reads an archive.
+
+        Args:
+            file: Its path.
+            get_meta: Whether to give each text's metadata too.
+            autojoin_paragraphs: Whether to join a text that is a list of paragraphs.
+            para_joiner: What to join those with.
+
+        Yields:
+            Each text or, with `get_meta`, each `(text, meta)`.
+
+        Raises:
+            InputError: If the file is cut short or corrupt, or a line is not a document.
+        """
         path = storage.absolute(file)
         with storage.at(path).open(path) as self.fh:
             for place, document in _documents(self.fh, path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import json
 import subprocess
 import sys
@@ -16,9 +17,10 @@ import soundfile
 from recordcache import BuildOptions
 from recordcache.manifests.planning import place_units, plan_manifest
 from recordcache.manifests.reading import read_unit
-from recordcache.manifests.sources import list_manifests
+from recordcache.model.units import Run
 from recordcache.pipelines import build_cache
-from recordcache.units import Run
+from recordcache.plan.build_plan import BuildPlan
+from recordcache.plan.sources import find_manifests
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
@@ -87,10 +89,18 @@ def run(*args, **settings):
 def read_batches(source, **settings):
     """What `ReadManifests` gives, in order, without the cost of starting a pipeline."""
     chosen = options(source, **settings)
-    plans = [plan_manifest(manifest, chosen) for manifest in list_manifests(chosen).manifests]
-    return [
-        batch for unit in place_units(plans, chosen, Run("test", "unused", None)) for batch in read_unit(unit, chosen)
-    ]
+    plan = BuildPlan(chosen)
+    plans = [plan_manifest(each, plan.source(each).reading) for each in find_manifests(chosen).manifests]
+    units = place_units(plans, Run("test", "unused", None))
+    return [batch for unit in units for batch in read_unit(unit, plan.source(unit.manifest).reading)]
+
+
+def through(chosen, batch, *stage_lists):
+    """The batch after those stages of a build with these options."""
+    plan = BuildPlan(chosen)
+    for stage in itertools.chain(*stage_lists):
+        batch = stage(batch, plan)
+    return batch
 
 
 def read_rows(source, *columns, **settings):
@@ -101,7 +111,7 @@ def read_rows(source, *columns, **settings):
 
 
 def read_fault(source, **settings):
-    return next(batch.fault for batch in read_batches(source, **settings) if batch.fault)
+    return next(batch.fault.message for batch in read_batches(source, **settings) if batch.fault)
 
 
 def records(cache, split="train"):

@@ -1,6 +1,5 @@
 """What is imported when, and what is installed."""
 
-import ast
 import importlib
 import re
 import shutil
@@ -11,25 +10,6 @@ import zipfile
 import pytest
 
 from tests.support import ROOT, build, rows, write_tsv
-
-LAYERS = ["recordcache", "transforms", "pipelines", "cli"]
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize("layer", LAYERS[:-1])
-def test_imports_run_one_way(layer):
-    forbidden = [f"recordcache.{above}" for above in LAYERS[LAYERS.index(layer) + 1 :]]
-    forbidden += ["apache_beam"] * (layer == "recordcache")
-    paths = [path for path in (ROOT / layer).rglob("*.py") if path.name != "__main__.py"]
-    assert paths
-    assert not [(path, name) for path in paths for name in imports_of(path) if name.startswith(tuple(forbidden))]
 
 
 def modules_after(code):

@@ -1,13 +1,14 @@
 """The Beam transforms of a build. `recordcache.Batch` is the element between them."""
 
-from recordcache.quiet import beam_import_silenced
+from recordcache.common.beam_import import beam_import_silenced
 
 with beam_import_silenced():
     from recordcache.transforms.archives import ReadJsonlZst, WriteJsonlZst
     from recordcache.transforms.build import BuildRecordCache
     from recordcache.transforms.combine import CombineShards
+    from recordcache.transforms.filter import FilterRecords, KeepRows
     from recordcache.transforms.read import ReadManifests
-    from recordcache.transforms.rows import AssignSplits, FilterRecords, KeepRows
+    from recordcache.transforms.split import AssignSplits
     from recordcache.transforms.write import WriteShards
 
 __all__ = [

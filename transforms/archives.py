@@ -7,9 +7,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from recordcache import compression, resharding, storage
+from recordcache import storage
 from recordcache.archive import Archive, Reader
+from recordcache.codec import compression
 from recordcache.errors import UsageError
+from recordcache.exports import resharding
 from recordcache.publishing import journal
 from recordcache.publishing.journal import new_run_id
 from recordcache.publishing.ledger import Output
@@ -19,7 +21,17 @@ from recordcache.transforms.elements import TOGETHER, Keyed, Step, StorageFn, co
 
 
 class ReadJsonlZst(beam.PTransform):
-    """Reads the archives that match a path or glob, side by side. Gives what `Reader.read_jsonl` yields."""
+    """Reads archives side by side. It starts a pipeline, and gives what `Reader.read_jsonl` yields.
+
+    Args:
+        file_pattern: A path or a glob.
+        get_meta: Whether to give `(text, meta)` tuples.
+        autojoin_paragraphs: Whether to join a text that is a list of paragraphs.
+        para_joiner: What to join those with.
+
+    Raises:
+        InputError: If no file matches.
+    """
 
     def __init__(
         self,
@@ -59,8 +71,16 @@ def _read(paths: Iterable[bytes], settings: tuple[bool, bool, str]) -> Iterator[
 class WriteJsonlZst(beam.PTransform):
     """Writes texts, or `(text, meta)` tuples, as `PREFIX-00000-of-0000N.jsonl.zst`, and gives those paths.
 
-    The runner decides the number of shards and the order. Shards of an earlier run are replaced. Files of such
-    names that recordcache did not write are refused, unless `overwrite`.
+    The runner decides the number of shards and the order. Shards of an earlier run are replaced.
+
+    Args:
+        output_dir: The folder to write into.
+        prefix: What the shards' names start with.
+        compression_level: zstd's level.
+        overwrite: Whether to replace shards of that prefix that recordcache did not write.
+
+    Raises:
+        UsageError: If such a shard is in the way, or the pipeline reads one of the shards that it would replace.
     """
 
     def __init__(
@@ -108,7 +128,8 @@ def _archives_read(applied: Any) -> Iterator[str]:
 class _WriteBundleFn(StorageFn):
     def __init__(self, staged: str, level: int) -> None:
         super().__init__()
-        self._staged, self._level = staged, level
+        self._staged = staged
+        self._level = level
 
     def start_bundle(self) -> None:
         self._archive: Archive | None = None
@@ -127,7 +148,8 @@ class _WriteBundleFn(StorageFn):
 
 def _publish(bundles: Iterable[str | None], output: Output, prefix: str, run_id: str) -> list[str]:
     folder = output.folder
-    files, staged = storage.at(folder), journal.staging_folder(folder, run_id)
+    files = storage.at(folder)
+    staged = journal.staging_folder(folder, run_id)
     paths = sorted(filter(None, bundles))
     with journal.locked(folder, "a Beam pipeline"):
         journal.complete(folder)

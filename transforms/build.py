@@ -2,19 +2,28 @@
 
 import apache_beam as beam
 
+from recordcache.coordination import runs
+from recordcache.model.units import Run
 from recordcache.options import BuildOptions
 from recordcache.transforms.combine import CombineShards
-from recordcache.transforms.read import ReadManifests
-from recordcache.transforms.rows import AssignSplits, FilterRecords
+from recordcache.transforms.filter import FilterRecords
+from recordcache.transforms.read import ReadManifests, unsupervised_run
+from recordcache.transforms.split import AssignSplits
 from recordcache.transforms.write import WriteShards
-from recordcache.units import Run
-from recordcache.work.runs import steps_version
 
 
 class BuildRecordCache(beam.PTransform):
-    """Read, filter, `steps`, split, write and combine. Gives one `BuildSummary`.
+    """Reads, filters, splits, writes and combines. It starts a pipeline, and gives one `BuildSummary`.
 
-    `steps` is a transform from `Batch` to `Batch`. With it, shards are reused only under a `version`.
+    Args:
+        options: The build's options.
+        steps: A transform from `Batch` to `Batch` that runs after the filters and before the split.
+        steps_after_split: One that runs after the split, and so sees each row's `split`.
+        version: Stands for your steps, so change it when they change. With steps and no version, nothing is reused.
+
+    Raises:
+        InputError: If a source does not exist.
+        UsageError: If a file that is not a cache's is in the way.
     """
 
     def __init__(
@@ -22,16 +31,39 @@ class BuildRecordCache(beam.PTransform):
         options: BuildOptions,
         *,
         steps: beam.PTransform | None = None,
+        steps_after_split: beam.PTransform | None = None,
         version: str | None = None,
         _run: Run | None = None,
     ) -> None:
         super().__init__()
-        self._options, self._steps = options, steps
-        self._read = ReadManifests(options, version=steps_version(steps is not None, version), _run=_run)
+        self._options = options
+        self._steps = steps
+        self._steps_after_split = steps_after_split
+        self._version = version
+        self._run = _run
         self._combine = CombineShards(options)
 
     def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
-        batches = pipeline | self._read | FilterRecords(self._options)
+        options = self._options
+        has_steps = self._steps is not None or self._steps_after_split is not None
+        run = self._run or unsupervised_run(
+            options, self._version if has_steps else runs.NO_STEPS, has_steps=has_steps, steps_version=self._version
+        )
+        batches = pipeline | ReadManifests(options, _run=run) | FilterRecords(options)
         if self._steps is not None:
             batches = batches | self._steps
-        return batches | AssignSplits(self._options) | WriteShards(self._options) | self._combine
+        batches = batches | AssignSplits(options, _after_steps=self._steps is not None)
+        if self._steps_after_split is not None:
+            batches = batches | "AfterSplit" >> _Nested(self._steps_after_split)
+        return batches | WriteShards(options, _after_steps=self._steps_after_split is not None) | self._combine
+
+
+class _Nested(beam.PTransform):
+    """Keeps the labels of the later steps apart from those of the earlier."""
+
+    def __init__(self, steps: beam.PTransform) -> None:
+        super().__init__()
+        self._steps = steps
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        return batches | self._steps

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from recordcache.batch import Batch
+from recordcache.model.batch import Batch
 from recordcache.storage import settings
 
 METRICS_NAMESPACE = "recordcache"
@@ -20,9 +20,10 @@ def count(name: str, amount: int = 1) -> None:
     Metrics.counter(METRICS_NAMESPACE, name).inc(amount)
 
 
-def count_drops(before: Batch | None, after: Batch) -> None:
-    already_counted = before.dropped.num_rows if before else 0
-    for each in after.dropped["reason"][already_counted:].value_counts().to_pylist():
+def count_dropped(batch: Batch, since: Batch | None = None) -> None:
+    """Counts the rows that were dropped from the batch since an earlier state of it."""
+    already_counted = since.dropped.num_rows if since else 0
+    for each in batch.dropped["reason"][already_counted:].value_counts().to_pylist():
         count(f"skipped_{each['values']}", each["counts"])
 
 

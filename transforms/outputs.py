@@ -9,33 +9,36 @@ from typing import Any
 
 import apache_beam as beam
 
-from recordcache import fragments, resharding, storage
-from recordcache.checksums import ChecksumSink
-from recordcache.exports import FORMATS
-from recordcache.exports.plan import PlannedFile
-from recordcache.exports.stretch import Stretch
-from recordcache.fragments import Fragment, OutputFile
-from recordcache.output_options import ExportOptions, ReshardOptions
+from recordcache import storage
+from recordcache.codec.checksums import ChecksumSink
+from recordcache.coordination import runs
+from recordcache.coordination.outcome import Outcome, write_outcome
+from recordcache.exports import FORMATS, resharding
+from recordcache.exports.parts import FilePart, OutputFile, join_parts, part_path
+from recordcache.exports.planning import PlannedFile
+from recordcache.exports.records import ExportRecords
+from recordcache.exports.resharding import PlacedInput
+from recordcache.model.units import Run
+from recordcache.options.outputs import ExportOptions, ReshardOptions
 from recordcache.publishing import journal
 from recordcache.publishing.ledger import Output
 from recordcache.publishing.ownership import Permission
-from recordcache.resharding import PlacedInput
 from recordcache.stores import index_files
 from recordcache.stores.tars import Sample
 from recordcache.transforms.elements import TOGETHER, Keyed, Step, count
-from recordcache.units import Run
-from recordcache.work import runs
-from recordcache.work.outcome import Outcome, write_outcome
 
-_RECORDS_PER_FRAGMENT = 50_000
+_RECORDS_PER_PART = 50_000
 
 
-class _JoinFragments(beam.PTransform):
-    """From keyed `Fragment`s to staged files. `name_of(number, count)` names each."""
+class _JoinFileParts(beam.PTransform):
+    """From keyed `FilePart`s to staged files. `name_of(number, count)` names each."""
 
     def __init__(self, folder: str, run: Run, name_of: Callable[[int, int], str], is_webdataset: bool = False) -> None:
         super().__init__()
-        self._folder, self._run, self._name_of, self._is_webdataset = folder, run, name_of, is_webdataset
+        self._folder = folder
+        self._run = run
+        self._name_of = name_of
+        self._is_webdataset = is_webdataset
 
     def expand(self, keyed: beam.PCollection) -> beam.PCollection:
         return (
@@ -46,10 +49,10 @@ class _JoinFragments(beam.PTransform):
         )
 
 
-def _name(found: Iterable[Fragment | None], name_of: Callable[[int, int], str], run: Run) -> Iterator[Keyed]:
-    files: dict[int, dict[int, Fragment]] = collections.defaultdict(dict)
-    for fragment in filter(None, found):
-        files[fragment.file].setdefault(fragment.order, fragment)  # A repeated attempt counts once.
+def _name(found: Iterable[FilePart | None], name_of: Callable[[int, int], str], run: Run) -> Iterator[Keyed]:
+    files: dict[int, dict[int, FilePart]] = collections.defaultdict(dict)
+    for part in filter(None, found):
+        files[part.file].setdefault(part.order, part)  # A repeated attempt counts once.
     if not files:
         write_outcome(run, Outcome())
     for number, parts in files.items():
@@ -61,11 +64,11 @@ def _index_path(run: Run, name: str) -> str:
 
 
 def _join(
-    files: Iterable[tuple[int, str, list[Fragment]]], folder: str, run: Run, is_webdataset: bool
+    files: Iterable[tuple[int, str, list[FilePart]]], folder: str, run: Run, is_webdataset: bool
 ) -> Iterator[Keyed]:
     for number, name, parts in files:
         with runs.working(run):
-            joined = fragments.join(name, parts, folder, run)
+            joined = join_parts(name, parts, folder, run)
             if is_webdataset:
                 index = dataclasses.asdict(index_files.index_shard(journal.staging_folder(folder, run.id), name))
                 storage.at(run.work_dir).write(_index_path(run, name), json.dumps(index).encode(), durable=False)
@@ -79,7 +82,8 @@ def _finish(joined: Iterable[tuple[int, OutputFile]], folder: str, run: Run, is_
         return index_files.ShardIndex(name, [Sample(**sample) for sample in index["samples"]], index["media"])
 
     files = [file for _, file in sorted(dict(joined).items())]
-    names, indexes = [file.name for file in files], list[str]()
+    names = [file.name for file in files]
+    indexes = list[str]()
     with runs.working(run):
         if is_webdataset:
             splits = {split: [name for name in names if name.startswith(split)] for split in ("train", "val", "test")}
@@ -94,10 +98,12 @@ class Reshard(beam.PTransform):
 
     def __init__(self, options: ReshardOptions, run: Run) -> None:
         super().__init__()
-        self._options, self._run = options, run
+        self._options = options
+        self._run = run
 
     def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
-        options, run = self._options, self._run
+        options = self._options
+        run = self._run
         return (
             pipeline
             | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
@@ -105,7 +111,7 @@ class Reshard(beam.PTransform):
             | "Count" >> Step(_count, run)
             | "Place" >> Step(_place)
             | "Cut" >> Step(_cut, options, run)
-            | _JoinFragments(
+            | _JoinFileParts(
                 options.folder, run, lambda number, total: resharding.shard_name(options.prefix, number, total)
             )
         )
@@ -134,9 +140,7 @@ def _cut(inputs: Iterable[PlacedInput], options: ReshardOptions, run: Run) -> It
     for placed in inputs:
         with runs.working(run):
             written = resharding.cut_input(placed, options, run)
-        yield from (
-            (TOGETHER, fragment) for fragment in [None, *written]
-        )  # None: the next step runs even with no lines.
+        yield from ((TOGETHER, part) for part in [None, *written])  # None: the next step runs even with no lines.
 
 
 class Export(beam.PTransform):
@@ -168,36 +172,36 @@ class Export(beam.PTransform):
             | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
             | "Plan" >> Step(lambda _: enumerate(_portions(files, FORMATS[options.to].sharded)))
             | "Write" >> Step(_write_records, self._splits, self._doubtful, options, self._run)
-            | _JoinFragments(
+            | _JoinFileParts(
                 options.folder, self._run, lambda number, _: files[number].name, options.to == "webdataset"
             )
         )
 
 
 def _portions(files: list[PlannedFile], sharded: bool) -> Iterator[tuple[int, PlannedFile]]:
-    """For each fragment, its file's number and its records. Only files of lines can be written in fragments."""
+    """For each part, its file's number and its records. Only files of lines can be written in parts."""
     for number, file in enumerate(files):
-        step = file.stop - file.start if sharded else _RECORDS_PER_FRAGMENT
+        step = file.stop - file.start if sharded else _RECORDS_PER_PART
         for start in range(file.start, file.stop, step):
             yield number, dataclasses.replace(file, start=start, stop=min(start + step, file.stop))
 
 
 def _write_records(
-    portions: Iterable[tuple[int, PlannedFile]],
+    planned_parts: Iterable[tuple[int, PlannedFile]],
     splits: dict[str, bytes],
     doubtful: frozenset[str],
     options: ExportOptions,
     run: Run,
 ) -> Iterator[Keyed]:
     chosen = FORMATS[options.to]
-    for number, portion in portions:
-        path = fragments.fragment_path(options.folder, run)
-        records = pickle.loads(splits[portion.split])[portion.start : portion.stop]
+    for number, planned in planned_parts:
+        path = part_path(options.folder, run)
+        records = pickle.loads(splits[planned.split])[planned.start : planned.stop]
         with runs.working(run):
             with storage.at(path).create(path) as file:
                 sink = ChecksumSink(file)
-                chosen.write(Stretch(records, portion.start, options.folder, options.overwrite), sink)
-            if chosen.sharded and portion.name in doubtful:
-                Output(options.folder, Permission()).check_equal(portion.name, sink.checksum)
-            runs.report_progress(run, f"{portion.split}-{portion.start}", len(records), len(records))
-        yield TOGETHER, Fragment(number, portion.start, path, len(records), sink.checksum)
+                chosen.write(ExportRecords(records, planned.start, options.folder, options.overwrite), sink)
+            if chosen.sharded and planned.name in doubtful:
+                Output(options.folder, Permission()).check_equal(planned.name, sink.checksum)
+            runs.report_progress(run, f"{planned.split}-{planned.start}", len(records), len(records))
+        yield TOGETHER, FilePart(number, planned.start, path, len(records), sink.checksum)

@@ -1,86 +1,104 @@
 """From sources to batches."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import apache_beam as beam
 
-from recordcache.batch import Batch
-from recordcache.errors import InputError
+from recordcache.coordination import outcome, runs
 from recordcache.manifests.planning import Planned, place_units, plan_manifest
 from recordcache.manifests.reading import read_unit
-from recordcache.manifests.sources import list_manifests, resolve_sources
+from recordcache.model.batch import Batch
+from recordcache.model.fault import Fault
+from recordcache.model.units import Manifest, Run, Unit
 from recordcache.options import BuildOptions
+from recordcache.plan.build_plan import BuildPlan
+from recordcache.plan.sources import find_manifests, resolve_sources
 from recordcache.publishing import journal
-from recordcache.transforms.elements import TOGETHER, Keyed, Step, StorageFn, count, count_drops
-from recordcache.units import Manifest, Run, Unit
-from recordcache.work import outcome, reuse, runs
+from recordcache.shards import reuse
+from recordcache.shards.settings import ShardSettings
+from recordcache.transforms.elements import TOGETHER, Keyed, Step, StorageFn, count, count_dropped
 
 
 class ReadManifests(beam.PTransform):
-    """Reads the sources of `options` into `Batch`es, in parallel, also within one file.
+    """Reads the sources into `Batch`es, in parallel, also within one file.
 
-    Give `version` to reuse the shards of earlier runs. It stands for all your code between here and
-    `WriteShards`, so change it when that changes. A finished unit then passes as one empty batch.
+    Args:
+        options: The build's options.
+        version: Give one to reuse the shards of earlier runs. It stands for all your code between here and
+            `WriteShards`, so change it when that changes. A finished unit then passes as one empty batch.
+
+    Raises:
+        InputError: If a source does not exist.
     """
 
     def __init__(self, options: BuildOptions, *, version: str | None = None, _run: Run | None = None) -> None:
         super().__init__()
         resolve_sources(options)
-        self._options, self._version, self._run = options, None if options.fresh else version, _run
+        self._options = options
+        self._plan = BuildPlan(options)
+        self._version = version
+        self._run = _run
 
     def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
         options = self._options
-        run = self._run or Run(
-            journal.new_run_id(), runs.work_folder(options.cache_dir, options.work_dir), self._version
-        )
+        run = self._run or unsupervised_run(options, self._version, steps_version=self._version)
         return (
             pipeline
             | beam.Impulse()
             | "List" >> beam.ParDo(_ListFn(options, run)).with_output_types(Keyed)
-            | "Plan" >> Step(_plan, options, run)
-            | "Place" >> Step(_place, options, run)
-            | "Read" >> Step(_read, options, gives=Batch)
+            | "Plan" >> Step(_plan, self._plan, run)
+            | "Place" >> Step(_place, run)
+            | "Read" >> Step(_read, self._plan, gives=Batch)
         )
+
+
+def unsupervised_run(options: BuildOptions, version: str | None, **details: Any) -> Run:
+    """The run of a pipeline that a user has composed, which has no launcher. `details` are attributes of `Run`."""
+    work_dir = runs.work_folder(options.cache_dir, options.work_dir)
+    return Run(journal.new_run_id(), work_dir, None if options.fresh else version, **details)
 
 
 class _ListFn(StorageFn):
     def __init__(self, options: BuildOptions, run: Run) -> None:
         super().__init__()
-        self._options, self._run = options, run
+        self._options = options
+        self._run = run
 
     def process(self, _: bytes) -> Iterable[Keyed]:
-        run = self._run
-        return enumerate(outcome.read_manifests(run) if run.supervised else list_manifests(self._options).manifests)
+        if self._run.supervised:
+            return enumerate(outcome.read_manifests(self._run))
+        return enumerate(find_manifests(self._options).manifests)
 
 
-def _plan(manifests: Iterable[Manifest], options: BuildOptions, run: Run) -> Iterator[Keyed]:
+def _plan(manifests: Iterable[Manifest], plan: BuildPlan, run: Run) -> Iterator[Keyed]:
     for manifest in manifests:
         runs.check_alive(run)
-        yield TOGETHER, plan_manifest(manifest, options)
+        yield TOGETHER, plan_manifest(manifest, plan.source(manifest).reading)
 
 
-def _place(plans: Iterable[Planned], options: BuildOptions, run: Run) -> Iterable[Keyed]:
-    return enumerate(place_units(plans, options, run))
+def _place(plans: Iterable[Planned], run: Run) -> Iterable[Keyed]:
+    return enumerate(place_units(plans, run))
 
 
-def _read(units: Iterable[Unit], options: BuildOptions) -> Iterator[Batch]:
+def _read(units: Iterable[Unit], plan: BuildPlan) -> Iterator[Batch]:
     for unit in units:
-        if reuse.is_finished(unit, options):
+        if reuse.is_finished(unit, plan.unit_folder(unit), plan.shards):
             count("reused_units")
             yield Batch(unit, 0, last=True, reused=True)
         elif not runs.follows_fault(unit):
-            yield from _counted_batches(unit, options)
+            for batch in read_unit(unit, plan.source(unit.manifest).reading):
+                if batch.fault:
+                    _report(batch.fault, unit, plan.shards)
+                count("scanned", batch.scanned)
+                count_dropped(batch)
+                yield batch
 
 
-def _counted_batches(unit: Unit, options: BuildOptions) -> Iterator[Batch]:
-    for batch in read_unit(unit, options):
-        if batch.fault:
-            # CombineShards reports the first fault in input that is needed. Without a launcher or
-            # a limit, it may not be there to do so, and all input is needed.
-            if not (unit.run.supervised or options.sample_limits):
-                raise InputError(batch.fault)
-            if not (options.unique_ids and options.sample_limits):  # Then later ids count, needed or not.
-                runs.report_fault(unit)
-        count("scanned", batch.scanned)
-        count_drops(None, batch)
-        yield batch
+def _report(fault: Fault, unit: Unit, settings: ShardSettings) -> None:
+    # CombineShards reports the first fault in input that is needed. Without a launcher or
+    # a limit, it may not be there to do so, and all input is needed.
+    if not (unit.run.supervised or settings.limited_splits):
+        raise fault.error()
+    if not (settings.unique_ids and settings.limited_splits):  # Then later ids count, needed or not.
+        runs.report_fault(unit)

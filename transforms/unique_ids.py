@@ -4,32 +4,34 @@ from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
 
-from recordcache.options import BuildOptions
+from recordcache.coordination import runs
+from recordcache.shards import repeats
+from recordcache.shards.receipts import Shard
 from recordcache.transforms.elements import Keyed, Step
-from recordcache.work import repeats, runs
-from recordcache.work.receipts import Shard
 
 
 class MakeIdsUnique(beam.PTransform):
     """From shards to shards."""
 
-    def __init__(self, options: BuildOptions) -> None:
+    def __init__(self, compressed: bool) -> None:
         super().__init__()
-        self._options = options
+        self._compressed = compressed
 
     def expand(self, shards: beam.PCollection) -> beam.PCollection:
         keyed = shards | "Key" >> beam.Map(lambda shard: (repeats.shard_key(shard), shard)).with_output_types(Keyed)
         found = keyed | "Hash" >> Step(_hash) | "Compare" >> Step(repeats.repeats_by_shard)
-        return (keyed, found) | beam.Flatten() | "Rename" >> Step(_rename, self._options, gives=Shard)
+        return (keyed, found) | beam.Flatten() | "Rename" >> Step(_rename, self._compressed, gives=Shard)
 
 
 def _hash(attempts: Iterable[Shard]) -> Iterator[Keyed]:
     return repeats.hashes_by_bucket(next(iter(attempts)))
 
 
-def _rename(group: Iterable[Shard | bytes], options: BuildOptions) -> Iterator[Shard]:
+def _rename(group: Iterable[Shard | bytes], compressed: bool) -> Iterator[Shard]:
     values = list(group)
     shard = next(value for value in values if isinstance(value, Shard))
     with runs.working(shard.unit.run):
-        renamed = repeats.with_suffixes(shard, [value for value in values if isinstance(value, bytes)], options)
+        renamed = repeats.with_suffixes(
+            shard, [value for value in values if isinstance(value, bytes)], compressed=compressed
+        )
     yield renamed

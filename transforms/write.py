@@ -4,43 +4,62 @@ from collections.abc import Iterator
 
 import apache_beam as beam
 
-from recordcache.batch import Batch
+from recordcache.coordination import runs
 from recordcache.errors import CacheError
+from recordcache.model.batch import Batch
 from recordcache.options import BuildOptions
+from recordcache.plan import stages
+from recordcache.plan.build_plan import BuildPlan
+from recordcache.shards import receipts
+from recordcache.shards.receipts import Receipt, Shard
+from recordcache.shards.writing import write_shard
 from recordcache.transforms.elements import StorageFn, count
-from recordcache.work import receipts, runs
-from recordcache.work.receipts import Shard
-from recordcache.work.shards import write_shard
+from recordcache.transforms.stages import apply_stages
 
 
 class WriteShards(beam.PTransform):
-    """Writes each batch as a JSONL.zst shard with sidecars, and its blobs. Gives a small receipt for each."""
+    """Stores each batch's audio as blobs, and writes its records to the work folder as a shard.
 
-    def __init__(self, options: BuildOptions) -> None:
+    It takes `Batch`es that have a split, and gives a small receipt for each, for `CombineShards`.
+
+    Args:
+        options: The build's options.
+    """
+
+    def __init__(self, options: BuildOptions, *, _after_steps: bool = True) -> None:
         super().__init__()
-        self._options = options
+        self._plan = BuildPlan(options)
+        self._reports_progress = bool(options.progress_interval)
+        self._stages = (stages.check_steps, stages.write_blobs) if _after_steps else (stages.write_blobs,)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        return batches | "Write" >> beam.ParDo(_WriteShardFn(self._options))
+        write = _WriteShardFn(self._plan, self._reports_progress)
+        return apply_stages(batches, self._stages, self._plan) | "Write" >> beam.ParDo(write)
 
 
 class _WriteShardFn(StorageFn):
-    def __init__(self, options: BuildOptions) -> None:
+    def __init__(self, plan: BuildPlan, reports_progress: bool) -> None:
         super().__init__()
-        self._options = options
+        self._plan = plan
+        self._reports_progress = reports_progress
 
     def process(self, batch: Batch) -> Iterator[Shard]:
         unit = batch.unit
         with runs.working(unit.run):
-            folder = receipts.unit_folder(unit, self._options)
-            found = receipts.read_receipts(folder) if batch.reused else [write_shard(batch, self._options)]
-            if found is None:
-                raise CacheError(f"the shards in {folder} went missing during the build; run it again")
+            found = self._receipts(batch)
             for receipt in found:
                 count("shards")
                 for split, written in receipt.splits.items():
                     count(f"records_{split}", written.records)
-                if self._options.progress_interval:
-                    key = f"{unit.manifest.splits[0]}-{unit.index}-{receipt.number}"
-                    runs.report_progress(unit.run, key, receipt.scanned, receipt.size)
+                if self._reports_progress:
+                    runs.report_progress(unit.run, f"{unit.index}-{receipt.number}", receipt.scanned, receipt.size)
         yield from (Shard(unit, receipt, batch.fault, batch.reused) for receipt in found)
+
+    def _receipts(self, batch: Batch) -> list[Receipt]:
+        folder = self._plan.unit_folder(batch.unit)
+        if not batch.reused:
+            return [write_shard(batch, folder, self._plan.shards, self._plan.source(batch.unit.manifest).moved_folders)]
+        found = receipts.read_receipts(folder)
+        if found is None:
+            raise CacheError(f"the shards in {folder} went missing during the build; run it again")
+        return found

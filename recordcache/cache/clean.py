@@ -18,11 +18,12 @@ from recordcache.cache import layout
 from recordcache.cache.scan import line_blocks
 from recordcache.cache.split_files import find_records, open_split_files, orphaned_splits
 from recordcache.cache.summary import BuildSummary, read_summary
-from recordcache.checksums import Checksum
+from recordcache.codec.checksums import Checksum
+from recordcache.coordination.runs import work_folder
 from recordcache.errors import CacheError, UsageError
+from recordcache.model.schema import SPLITS
 from recordcache.publishing import journal
 from recordcache.storage.local import TEMPORARY_SUFFIX
-from recordcache.work.runs import work_folder
 
 _BLOB_NAME = re.compile(r"([0-9a-f]{16})[0-9a-f]{48}\.bin")
 # Found in the raw text, which serves any key order and spacing, and errs towards keeping a blob.
@@ -46,9 +47,22 @@ class Cleaning:
 def clean_cache(
     cache_dir: str | os.PathLike[str], *, work_dir: str | os.PathLike[str] | None = None, dry_run: bool = False
 ) -> Cleaning:
-    """Removes blobs that no record names, kept shards, and what interrupted runs left."""
+    """Removes blobs that no record names, kept shards and what interrupted runs left, as `recordcache clean` does.
+
+    Args:
+        cache_dir: The cache's folder.
+        work_dir: The `--work-dir` that the builds used, if any.
+        dry_run: Whether to count only, and remove nothing.
+
+    Returns:
+        The number and size of the files, for each of `blobs`, `shards` and `leftovers`.
+
+    Raises:
+        CacheError: If the folder holds no cache, its records are damaged, or a build is writing to it.
+    """
     folder = storage.at(os.fspath(cache_dir)).resolve(os.fspath(cache_dir))
-    files, own = storage.at(folder), f"{folder}/{journal.OWN_FOLDER}"
+    files = storage.at(folder)
+    own = f"{folder}/{journal.OWN_FOLDER}"
     if not (files.is_folder(own) or find_records(folder, "train")):
         raise CacheError(f"{folder} holds no cache and no trace of a build; check the path")
     if work_dir is not None and not storage.is_remote(os.fspath(work_dir)) and not os.path.isdir(work_dir):
@@ -80,7 +94,8 @@ def clean_cache(
 def _count(path: str, tally: Removed) -> None:
     files = storage.at(path)
     if info := files.stat(path):
-        tally.files, tally.size = tally.files + 1, tally.size + info.size
+        tally.files = tally.files + 1
+        tally.size = tally.size + info.size
     elif not os.path.islink(path):
         for entry in files.list(path):
             _count(f"{path}/{entry.name}", tally)
@@ -90,7 +105,7 @@ def _unneeded_files(folder: str, summary: BuildSummary | None) -> Iterator[tuple
     """Each with whether it is a blob."""
     files = storage.at(folder)
     unnamed = []
-    for split in layout.SPLITS:
+    for split in SPLITS:
         blob_folder = f"{folder}/{layout.blob_folder(split)}"
         # A linked folder is outside the cache, and may serve others.
         if not files.is_folder(blob_folder) or files.resolve(blob_folder) != blob_folder:
@@ -123,7 +138,7 @@ def _is_blob(path: str) -> bool:
 def _used_as_audio_files(folder: str, summary: BuildSummary | None, names: set[str]) -> set[str]:
     """Those of these blob names that a record of any split has as its `audio_path`, directly or through a link."""
     used = set()
-    for split in layout.SPLITS:
+    for split in SPLITS:
         for block in _checked_blocks(folder, split, summary):
             for path in map(json.loads, set(_AUDIO_PATH.findall(block))):
                 target = os.path.realpath(path) if os.path.islink(path) else path

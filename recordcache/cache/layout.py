@@ -2,10 +2,12 @@
 
 import itertools
 
+from recordcache.model.schema import SPLITS
+
 FORMAT_VERSION = 1
-SPLITS = ("train", "validation", "test")
 SUMMARY = "recordcache.json"
 REJECTS = "rejects.jsonl.zst"
+ORIGINALS = "originals.jsonl.zst"  # what kept transcripts were before they were cleaned
 
 SAMPLE_RATE = 16_000
 SIDECAR_TYPES = {
@@ -37,6 +39,10 @@ def files_of(records: str) -> list[str]:
     return [records, *(sidecar_name(records, sidecar) for sidecar in SIDECAR_TYPES)]
 
 
+def columns_name(split: str) -> str:
+    return f"{split}.columns.parquet"
+
+
 def blob_folder(split: str) -> str:
     return f"{split}_audio_blobs"
 
@@ -50,7 +56,9 @@ RECORD_FILES = tuple(itertools.starmap(records_name, itertools.product(SPLITS, (
 FILES = (
     *RECORD_FILES,
     *itertools.starmap(sidecar_name, itertools.product(RECORD_FILES, SIDECAR_TYPES)),
+    *map(columns_name, SPLITS),
     REJECTS,
+    ORIGINALS,
     SUMMARY,
 )
 

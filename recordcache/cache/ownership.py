@@ -3,9 +3,10 @@
 import posixpath
 from collections.abc import Collection
 
-from recordcache import compression, storage
+from recordcache import storage
 from recordcache.cache import layout
 from recordcache.cache.summary import read_summary
+from recordcache.codec import compression
 from recordcache.errors import InputError, UsageError
 from recordcache.publishing import journal
 from recordcache.publishing.ownership import Permission, check_ordinary
@@ -90,7 +91,7 @@ def check_room(cache_dir: str, splits: Collection[str], *, rejects: bool, permis
         if name in ours:
             permission.check_input(path)
             check_ordinary(path)
-        elif name == layout.REJECTS:
+        elif name in (layout.REJECTS, layout.ORIGINALS):
             permission.check(path, is_replaced=rejects)
         else:
             permission.check(path, is_replaced=name == layout.SUMMARY or name.partition(".")[0] in splits)

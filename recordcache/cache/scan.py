@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from recordcache.cache.split_files import SplitFiles
+from recordcache.codec.offsets import OffsetIndex
 from recordcache.errors import CacheError
-from recordcache.offsets import OffsetIndex
 
 _BLOCK_BYTES = 8 << 20
 
@@ -31,7 +31,8 @@ def records_between(files: SplitFiles, first: int, stop: int) -> list[dict[str, 
     index = OffsetIndex(offsets.items, offsets.count, files.size)
     if first >= (stop := min(stop, len(index))):
         return []
-    start, end = index.span(first)[0], index.span(stop - 1)[1]
+    start = index.span(first)[0]
+    end = index.span(stop - 1)[1]
     try:
         if not start < end <= files.size:
             raise ValueError

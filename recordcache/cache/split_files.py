@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from recordcache import storage
 from recordcache.cache import layout
+from recordcache.cache.columns import ExtraColumns
 from recordcache.cache.summary import BuildSummary, read_summary_bytes
-from recordcache.checksums import Checksum, fingerprint
+from recordcache.codec.checksums import Checksum, fingerprint
+from recordcache.codec.offsets import IntegerFile, ReadsRanges
+from recordcache.codec.seekable import SeekableReader
 from recordcache.errors import CacheError
-from recordcache.offsets import IntegerFile, ReadsRanges
+from recordcache.model.schema import SPLITS
 from recordcache.publishing import journal
-from recordcache.seekable import SeekableReader
 
 _ATTEMPTS = 20
 _PAUSE_SECONDS = 0.05
@@ -40,6 +42,7 @@ class SplitFiles:
     size: int
     sidecars: dict[str, IntegerFile]
     build: Build
+    columns: ExtraColumns | None
 
 
 class _Absent(CacheError):
@@ -59,12 +62,12 @@ def orphaned_splits(cache_dir: str) -> list[str]:
     """Those that have lost their records: train, and any whose sidecars are still there."""
     names = {entry.name for entry in storage.at(cache_dir).list(cache_dir)}.intersection(layout.FILES)
     expected = {name.partition(".")[0] for name in names} | ({"train"} if names else set())
-    return [split for split in layout.SPLITS if split in expected and not find_records(cache_dir, split)]
+    return [split for split in SPLITS if split in expected and not find_records(cache_dir, split)]
 
 
 def splits_in(cache_dir: str) -> list[str]:
     """The splits of a cache. Raises if the folder holds none."""
-    splits = [split for split in layout.SPLITS if find_records(cache_dir, split)]
+    splits = [split for split in SPLITS if find_records(cache_dir, split)]
     if "train" not in splits and journal.is_unfinished(cache_dir):
         raise _Absent(f"{cache_dir} holds no cache: a build is publishing, or was stopped while it did. Run it again")
     if not (splits or storage.at(cache_dir).is_folder(cache_dir)):
@@ -104,11 +107,23 @@ def _open(cache_dir: str, split: str) -> SplitFiles:
     written = summary.files.get(name) if summary else None
     # The trainer may have written its own cache over ours, and left our summary behind.
     ours = written is not None and written.size == file.info.size
-    build = Build(fingerprint(summary_bytes, file.info.size), file.info.modified_ns, written if ours else None)
+    # Pickled splits hold this digest, so its form is fixed.
+    digest = fingerprint(summary_bytes if summary_bytes is None else repr(summary_bytes), file.info.size)
+    build = Build(digest, file.info.modified_ns, written if ours else None)
+    columns = None
+    if summary and ours and layout.columns_name(split) in summary.files:
+        columns = _open_columns(f"{cache_dir}/{layout.columns_name(split)}", sidecars["offsets"].count)
     if name == layout.records_name(split, compressed=True):
         content = SeekableReader(file, path)
-        return SplitFiles(path, content, content.size, sidecars, build)
-    return SplitFiles(path, file, file.info.size, sidecars, build)
+        return SplitFiles(path, content, content.size, sidecars, build, columns)
+    return SplitFiles(path, file, file.info.size, sidecars, build, columns)
+
+
+def _open_columns(path: str, records: int) -> ExtraColumns:
+    try:
+        return ExtraColumns(storage.at(path).pin(path), path, records)
+    except FileNotFoundError:
+        raise CacheError(f"{path} is missing; build the cache again") from None
 
 
 def _open_sidecars(records_path: str) -> dict[str, IntegerFile]:
@@ -121,7 +136,8 @@ def _open_sidecars(records_path: str) -> dict[str, IntegerFile]:
             if sidecar in layout.REQUIRED_SIDECARS:
                 raise CacheError(f"{path} is missing; build the cache again") from None
             continue
-        values = sidecars[sidecar] = IntegerFile(file, dtype)
+        values = IntegerFile(file, dtype)
+        sidecars[sidecar] = values
         if values.spare_bytes or values.count != sidecars["offsets"].count:
             raise CacheError(
                 f"{path} has {file.info.size} bytes, where the offsets of {records_path} call for"

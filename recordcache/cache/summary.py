@@ -8,15 +8,23 @@ from typing import Any
 
 from recordcache import storage
 from recordcache.cache import layout
-from recordcache.checksums import Checksum, seal, unseal
+from recordcache.codec.checksums import Checksum, seal, unseal
 from recordcache.errors import CacheError
+from recordcache.model.reasons import Counters
 
-Counters = dict[str, int]
 _INDENT = 1
 
 
 @dataclass(frozen=True)
 class SplitSummary:
+    """What one split holds.
+
+    Attributes:
+        records: How many it has.
+        num_samples: Their total length, at 16 kHz.
+        counters: `scanned`, `selected`, and a `skipped_<reason>` for each reason, summed over the sources.
+    """
+
     records: int
     num_samples: int
     counters: Counters
@@ -28,12 +36,56 @@ class SplitSummary:
 
 @dataclass(frozen=True)
 class SourceSummary:
+    """What one source gave.
+
+    Attributes:
+        path: Its resolved path.
+        counters: For each split that it fills, its own counters.
+        name: Its name, if it was given one.
+        split: The split that it was named for, if any.
+        options: Its own settings.
+    """
+
     path: str
-    counters: dict[str, Counters]  # by split
+    counters: dict[str, Counters]
+    name: str | None = None
+    split: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.path
+
+    def to_json(self) -> dict[str, Any]:
+        document = {name: value for name, value in dataclasses.asdict(self).items() if value}
+        if self.split == "validation":  # Its counters say so, as they did in version 0.1.
+            del document["split"]
+        return document
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "SourceSummary":
+        implied = {"split": "validation"} if list(document["counters"]) == ["validation"] else {}
+        source: SourceSummary = _known_fields(cls, implied | document)
+        return source
 
 
 @dataclass(frozen=True)
 class BuildSummary:
+    """What a build was asked, and what it counted and wrote.
+
+    Attributes:
+        options: The options that decided the result.
+        sources: In the order in which they were read.
+        splits: By name.
+        warnings: What the user should know about the cache.
+        files: The size and checksum of each file.
+        steps: None unless a user's own steps took part. It then has their `version`, which may be None.
+        up_to_date: Whether the cache was there already, so that nothing was built.
+        reused_units: How many units an earlier run had finished.
+        metrics: Beam's counters, which include retries.
+        change: How the cache differs from the one that it replaced, in a line.
+    """
+
     options: dict[str, Any]
     sources: list[SourceSummary]
     splits: dict[str, SplitSummary]
@@ -42,11 +94,17 @@ class BuildSummary:
     # These describe a run, not its result, and are not stored.
     up_to_date: bool = field(default=False, compare=False)
     reused_units: int = field(default=0, compare=False)
-    metrics: Counters = field(default_factory=dict, compare=False)  # as Beam counted them, retries included
+    metrics: Counters = field(default_factory=dict, compare=False)
+    change: str | None = field(default=None, compare=False)
+    # Last, so that the fields above keep their places.
+    steps: dict[str, Any] | None = None
 
     def to_bytes(self) -> bytes:
         stored = {each.name for each in dataclasses.fields(self) if each.compare}
         document = {name: value for name, value in dataclasses.asdict(self).items() if name in stored}
+        document["sources"] = [source.to_json() for source in self.sources]
+        if self.steps is None:
+            del document["steps"]
         return seal({"format_version": layout.FORMAT_VERSION, **document}, _INDENT)
 
     @classmethod
@@ -57,10 +115,11 @@ class BuildSummary:
             return None
         return cls(
             document["options"],
-            [_known_fields(SourceSummary, source) for source in document["sources"]],
+            [SourceSummary.from_json(source) for source in document["sources"]],
             {name: _known_fields(SplitSummary, split) for name, split in document["splits"].items()},
             document["warnings"],
             {name: _known_fields(Checksum, checksum) for name, checksum in document["files"].items()},
+            steps=document.get("steps"),
         )
 
 

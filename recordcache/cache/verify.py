@@ -1,5 +1,6 @@
 """Checks a whole cache."""
 
+import collections
 import functools
 import io
 import os
@@ -14,18 +15,13 @@ from recordcache.cache import blobs, layout
 from recordcache.cache.scan import line_blocks
 from recordcache.cache.split_files import SplitFiles, open_split_files, orphaned_splits, splits_in
 from recordcache.cache.summary import BuildSummary, read_summary_bytes
-from recordcache.checksums import Checksum
+from recordcache.codec.checksums import Checksum
 from recordcache.errors import CacheError, InputError
+from recordcache.model.schema import RECORD_FIELDS, json_types
 
 _MOST_PROBLEMS = 20
-_NONE = type(None)
-_FIELD_TYPES = {
-    "audio_path": (str, _NONE),
-    "has_speaker_id": (bool,),
-    "speaker_id": (str, _NONE),
-    "transcript": (str,),
-    "utterance_id": (str,),
-}
+# Older caches of the trainer have no key for a blob.
+_FIELD_TYPES = {name: json_types(name) for name in RECORD_FIELDS if name != "audio_blob_path"}
 DURATION_TOLERANCE_SECONDS = 0.1  # Manifests round, and codecs pad.
 
 
@@ -47,7 +43,18 @@ class Verification:
 
 
 def verify_cache(cache_dir: str | os.PathLike[str], *, audio: bool = False) -> Verification:
-    """With `audio`, also opens each record's audio and compares its length. Raises if there is no cache to check."""
+    """Checks a cache's sizes, checksums, offsets, records and blobs, as `recordcache verify` does.
+
+    Args:
+        cache_dir: The cache's folder.
+        audio: Whether to open each record's audio too, and compare its length.
+
+    Returns:
+        The result. Its `ok` says whether the cache is sound, and its `problems` are the first that were found.
+
+    Raises:
+        CacheError: If the folder holds no cache, or one of a newer format.
+    """
     folder = storage.at(os.fspath(cache_dir)).resolve(os.fspath(cache_dir))
     result = Verification()
     summary_bytes = read_summary_bytes(folder)
@@ -86,14 +93,19 @@ def _check_files(folder: str, summary: BuildSummary, result: Verification) -> No
 
 class _SplitCheck:
     def __init__(self, folder: str, files: SplitFiles, result: Verification, audio: bool) -> None:
-        self._folder, self._files, self._result, self._audio = folder, files, result, audio
+        self._folder = folder
+        self._files = files
+        self._result = result
+        self._audio = audio
         self._sidecars = {name: values.items for name, values in files.sidecars.items()}
         self._blob = functools.lru_cache(maxsize=4)(self._checked_blob)
 
     def run(self, split: str) -> None:
-        name, offsets = posixpath.basename(self._files.path), self._sidecars["offsets"]
+        name = posixpath.basename(self._files.path)
+        offsets = self._sidecars["offsets"]
         expected = self._files.sidecars["offsets"].count
-        count = position = 0
+        count = 0
+        position = 0
         aligned = True
         for block in line_blocks(self._files):
             for line in io.BytesIO(block):
@@ -105,8 +117,11 @@ class _SplitCheck:
                     )
                 if problem := self._problem(line, count if known else None):
                     self._result.add(f"{name}, line {count + 1}: {problem}")
-                count, position = count + 1, position + len(line)
+                count = count + 1
+                position = position + len(line)
         self._result.records[split] = count
+        if self._files.columns:
+            collections.deque(self._files.columns.groups(), maxlen=0)  # Reading them raises if they are damaged.
         if count != expected:
             self._result.add(f"{name} has {count:,} lines, but its sidecars have {expected:,} values")
         elif not count:

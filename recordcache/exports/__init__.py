@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from recordcache.exports.stretch import Stretch
+from recordcache.exports.records import ExportRecords
 from recordcache.exports.tables import write_parquet
 from recordcache.exports.tars import write_tar
 from recordcache.exports.texts import write_archive, write_nemo
@@ -13,7 +13,7 @@ from recordcache.storage import Sink
 
 @dataclass(frozen=True)
 class Format:
-    write: Callable[[Stretch, Sink], None]
+    write: Callable[[ExportRecords, Sink], None]
     suffix: str
     sharded: bool  # Otherwise a split's stretches are joined into one file.
 

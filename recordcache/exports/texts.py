@@ -2,28 +2,29 @@
 
 import json
 
-from recordcache import audio, compression, storage
+from recordcache import audio, storage
 from recordcache.archive import document_line
 from recordcache.cache import blobs
-from recordcache.checksums import Checksum
+from recordcache.codec import compression
+from recordcache.codec.checksums import Checksum
+from recordcache.common.visible import is_utf8
 from recordcache.errors import UsageError
-from recordcache.exports.stretch import Stretch
+from recordcache.exports.records import ExportRecords
 from recordcache.publishing.ledger import Entry
 from recordcache.publishing.ownership import Permission
 from recordcache.storage import Sink
-from recordcache.visible import is_utf8
 
 
-def write_nemo(stretch: Stretch, sink: Sink) -> None:
+def write_nemo(records: ExportRecords, sink: Sink) -> None:
     """NeMo opens audio by path and goes by its suffix, so blobs are written out as files."""
     lines = []
-    for number, record in stretch.numbered():
+    for number, record in records.numbered():
         path = record.audio_path
         if record.audio_bytes is not None:
             name = blobs.blob_name(record.audio_bytes).removesuffix(".bin") + audio.suffix_of(record.audio_bytes, path)
-            path = f"{stretch.output_dir}/audio/{name}"
-            _write_clip(path, record.audio_bytes, stretch.overwrite)
-        entry = {"audio_filepath": path, "text": record.transcript, **stretch.facts(number, record)}
+            path = f"{records.output_dir}/audio/{name}"
+            _write_clip(path, record.audio_bytes, records.overwrite)
+        entry = {"audio_filepath": path, "text": record.transcript, **records.facts(number, record)}
         lines.append(json.dumps(entry, ensure_ascii=False) + "\n")
     sink.write("".join(lines).encode())
 
@@ -40,6 +41,6 @@ def _write_clip(path: str, content: bytes, overwrite: bool) -> None:
     files.write(path, content)
 
 
-def write_archive(stretch: Stretch, sink: Sink) -> None:
-    lines = (document_line(record.transcript, stretch.facts(number, record)) for number, record in stretch.numbered())
+def write_archive(records: ExportRecords, sink: Sink) -> None:
+    lines = (document_line(record.transcript, records.facts(number, record)) for number, record in records.numbered())
     sink.write(compression.compress(b"".join(lines), 3))

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from recordcache import storage
 from recordcache.cache import layout
 from recordcache.cache.ownership import cache_files
+from recordcache.model.schema import SPLITS
 from recordcache.publishing.journal import OWN_FOLDER
 from recordcache.publishing.ledger import read_ledger
 
@@ -29,7 +30,7 @@ class OwnOutputs:
         own = {name for name in names if _WORK_FOLDER.fullmatch(name)}
         if layout.SUMMARY in names or _resolved(folder) == self._cache_dir:
             own |= cache_files(folder, names)
-            own |= set(map(layout.blob_folder, layout.SPLITS))
+            own |= set(map(layout.blob_folder, SPLITS))
         return own
 
     def includes(self, path: str) -> bool:
@@ -48,7 +49,7 @@ class OwnOutputs:
     def is_export(self, path: str) -> bool:
         """Whether `path` is an export of this build's cache."""
         folder, name = posixpath.split(path)
-        if not name.startswith(layout.SPLITS):
+        if not name.startswith(SPLITS):
             return False
         entry = self._ledger_of(folder).get(name)
         return entry is not None and entry.origin == self._cache_dir and entry.describes(path)

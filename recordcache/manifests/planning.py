@@ -2,84 +2,125 @@
 
 import collections
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from recordcache.errors import InputError
-from recordcache.manifests.columns import NotAManifest, unmatched_mappings
-from recordcache.manifests.formats import reader_of
-from recordcache.options import BuildOptions
-from recordcache.spool import SortedSpool
-from recordcache.units import Manifest, Run, Span, Unit
+from recordcache.common.spool import SortedSpool
+from recordcache.errors import Cause, InputError
+from recordcache.manifests.choosing import lacking_columns
+from recordcache.manifests.formats import format_named
+from recordcache.manifests.settings import ReadSettings
+from recordcache.model.fault import Fault
+from recordcache.model.units import Manifest, Run, Unit, UnitRange
 
 
 @dataclass(frozen=True)
 class Planned:
+    """A manifest, cut into ranges.
+
+    Attributes:
+        manifest: The file.
+        ranges: At least one, so that every manifest is accounted for in the end.
+        fault: Why it cannot be read.
+        lacking: The flags that name columns which it lacks, each with those names.
+    """
+
     manifest: Manifest
-    spans: Sequence[Span]  # at least one, so that every manifest is accounted for in the end
-    fault: str | None = None
-    unusable: bool = False  # the fault is only that it has no transcript or audio column
-    unmatched: Sequence[str] = ()  # fields that `--column` maps to columns which it lacks
+    ranges: Sequence[UnitRange]
+    fault: Fault | None = None
+    lacking: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def is_no_manifest(self) -> bool:
+        """Whether the file could be read, but has no transcript or audio column."""
+        return self.fault is not None and self.fault.cause == Cause.MISSING_COLUMN
+
+    @property
+    def has_rows(self) -> bool:
+        return self.ranges[0].layout is not None
 
 
-def plan_manifest(manifest: Manifest, options: BuildOptions) -> Planned:
-    nothing = [Span(0, 0, manifest.size)]
+def plan_manifest(manifest: Manifest, settings: ReadSettings) -> Planned:
+    nothing = [UnitRange(0, 0, manifest.size)]
     if manifest.fault:
         return Planned(manifest, nothing, manifest.fault)
     try:
-        spans = reader_of(manifest).plan(manifest, options)
+        ranges = format_named(manifest.format).plan(manifest, settings)
     except InputError as error:
-        return Planned(manifest, nothing, str(error), unusable=isinstance(error, NotAManifest))
-    unmatched = unmatched_mappings(spans[0].layout.columns, options) if spans else []
-    return Planned(manifest, spans or nothing, unmatched=unmatched)
+        return Planned(manifest, nothing, Fault.of(error, manifest.path))
+    if not ranges:
+        return Planned(manifest, nothing)
+    return Planned(manifest, ranges, lacking=lacking_columns(ranges[0].layout.columns, settings))
 
 
-def place_units(plans: Iterable[Planned], options: BuildOptions, run: Run) -> Iterator[Unit]:
-    """The units that `run` is to read. Holds one manifest's plan at a time."""
-    counts: collections.Counter[tuple[str, ...]] = collections.Counter()
-    usable_sources: set[int] = set()
-    matched_nowhere: set[str] | None = None
+class _Survey:
+    """What has to be known of all manifests before the first unit can be placed."""
+
+    def __init__(self) -> None:
+        self.unit_count = 0
+        self.counts: collections.Counter[str] = collections.Counter()
+        self._usable_sources: set[int] = set()
+        # For each set of settings, the flags whose column none of its manifests has.
+        self._lacking_everywhere: dict[int | None, set[str]] = {}
+
+    def add(self, planned: Planned) -> None:
+        manifest = planned.manifest
+        self.unit_count += len(planned.ranges)
+        self.counts.update(dict.fromkeys(manifest.splits, len(planned.ranges)))
+        if not planned.is_no_manifest:
+            self._usable_sources.add(manifest.source)
+        if planned.has_rows:
+            self._lacking_everywhere.setdefault(manifest.own_settings, set(planned.lacking)).intersection_update(
+                planned.lacking
+            )
+
+    def verdict(self, planned: Planned) -> tuple[Fault | None, tuple[str, ...]]:
+        """The fault that stops the build at this manifest, and what to tell the user about it otherwise."""
+        manifest = planned.manifest
+        if planned.fault and planned.is_no_manifest and manifest.source in self._usable_sources and not manifest.named:
+            return None, (f"passed over a file: {planned.fault.message}",)
+        if not planned.has_rows:
+            return planned.fault, ()
+        notes = list(planned.ranges[0].layout.notes)
+        for flag, names in planned.lacking.items():
+            lack = f"{manifest.path} has no column {names}"
+            if flag in self._lacking_everywhere[manifest.own_settings]:
+                message = f"{lack}, and no other manifest has; correct {flag}"
+                return Fault(message, Cause.MISSING_COLUMN, manifest.path), ()
+            notes.append(f"{lack}, so {flag} does nothing for it")
+        return None, tuple(notes)
+
+
+def place_units(plans: Iterable[Planned], run: Run) -> Iterator[Unit]:
+    """The units that `run` is to read. The plans wait on disk, so that one is in memory at a time."""
+    survey = _Survey()
     with contextlib.closing(SortedSpool[Planned]()) as spool:
-        for plan in plans:
-            spool.add(plan, plan.manifest.number)
-        for plan in spool.in_order():
-            counts[plan.manifest.splits] += len(plan.spans)
-            if not plan.unusable:
-                usable_sources.add(plan.manifest.source)
-            if plan.spans[0].layout is not None:
-                matched_nowhere = set(plan.unmatched) & (
-                    set(plan.unmatched) if matched_nowhere is None else matched_nowhere
-                )
+        for planned in plans:
+            spool.add(planned, planned.manifest.number)
+        for planned in spool.in_order():
+            survey.add(planned)
 
         reach = dict(run.reach)
-        indexes: collections.Counter[tuple[str, ...]] = collections.Counter()
+        counts = dict(survey.counts)
+        index = 0
+        units_before: collections.Counter[str] = collections.Counter()
         rows_before: collections.Counter[int] = collections.Counter()
-        for plan in spool.in_order():
-            manifest = plan.manifest
-            fault, notes = _verdict(plan, manifest.source in usable_sources, matched_nowhere or set(), options)
-            for span in plan.spans:
-                index = indexes[manifest.splits]
-                splits = tuple(split for split in manifest.splits if index < reach.get(split, index + 1))
-                if splits:
-                    count = counts[manifest.splits]
-                    yield Unit(manifest, span, run, index, count, splits, rows_before[manifest.source], fault, notes)
-                indexes[manifest.splits] += 1
-                rows_before[manifest.source] += span.rows
+        for planned in spool.in_order():
+            manifest = planned.manifest
+            fault, notes = survey.verdict(planned)
+            for unit_range in planned.ranges:
+                places = {
+                    split: units_before[split]
+                    for split in manifest.splits
+                    if units_before[split] < reach.get(split, counts[split])
+                }
+                if places:
+                    before = rows_before[manifest.source]
+                    yield Unit(
+                        manifest, unit_range, run, index, survey.unit_count, places, counts, before, fault, notes
+                    )
+                index += 1
+                units_before.update(manifest.splits)
+                rows_before[manifest.source] += unit_range.rows
                 notes = ()
-
-
-def _verdict(
-    plan: Planned, source_is_usable: bool, matched_nowhere: set[str], options: BuildOptions
-) -> tuple[str | None, tuple[str, ...]]:
-    """The fault that stops the build at this manifest, and what to tell the user about it otherwise."""
-    if plan.unusable and source_is_usable and not plan.manifest.named:
-        return None, (f"passed over a file: {plan.fault}",)
-    if plan.spans[0].layout is None:
-        return plan.fault, ()
-    notes = list(plan.spans[0].layout.notes)
-    for field in plan.unmatched:
-        lack = f"{plan.manifest.path} has no column {' or '.join(map(repr, options.mapped_columns(field)))}"
-        if field in matched_nowhere:
-            return f"{lack}, and no other manifest has; correct --column {field}=NAME", ()
-        notes.append(f"{lack}, so --column {field}=NAME does nothing for it")
-    return None, tuple(notes)

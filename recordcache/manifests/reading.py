@@ -7,136 +7,157 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordcache import utf8
-from recordcache.batch import DROPPED, ROWS, Batch
-from recordcache.errors import InputError
-from recordcache.manifests import cells, common_voice
-from recordcache.manifests.columns import Columns, in_milliseconds
-from recordcache.manifests.formats import Chunk, reader_of
-from recordcache.manifests.limits import MAX_AUDIO_BYTES, too_large
+from recordcache.columnar import cells, utf8
+from recordcache.columnar.utf8 import TEXT, Floats
+from recordcache.common.limits import MAX_AUDIO_BYTES, too_large
+from recordcache.errors import Cause, InputError
+from recordcache.manifests.choosing import in_milliseconds
+from recordcache.manifests.columns import Columns
+from recordcache.manifests.formats import format_named
+from recordcache.manifests.formats.base import RawBatch
+from recordcache.manifests.settings import ReadSettings
 from recordcache.manifests.sources import check_unchanged
-from recordcache.options import BuildOptions
-from recordcache.rules.paths import resolved
+from recordcache.model.batch import DROPPED, ROWS, Batch, constant
+from recordcache.model.fault import Fault
+from recordcache.model.paths import resolved
+from recordcache.model.units import Unit
 from recordcache.storage import FileReplaced
-from recordcache.units import Unit
-from recordcache.utf8 import TEXT, Floats
 
 
-def read_unit(unit: Unit, options: BuildOptions) -> Iterator[Batch]:
+def read_unit(unit: Unit, settings: ReadSettings) -> Iterator[Batch]:
     """At least one batch, the last one marked. Bad input ends the unit with a batch that has a `fault`."""
-    number = lines = scanned = 0
+    if unit.fault or unit.range.layout is None:
+        yield Batch(unit, 0, last=True, fault=unit.fault)
+        return
+    number = 0
     try:
-        if unit.fault:
-            raise InputError(unit.fault)
-        if unit.span.layout is not None:
-            reader = reader_of(unit.manifest)
-            for chunk in reader.read(unit, options):
-                fatal = None if options.skip_malformed_rows else next(iter(chunk.malformed), None)
-                if fatal:
-                    chunk = _before(chunk, fatal[0])
-                elif chunk.last:
-                    check_unchanged(unit.manifest)
-                batch = _batch(chunk, unit, number, unit.rows_before + scanned, options)
-                _check_audio_sizes(batch, lines)
-                yield batch
-                if batch.last:
-                    return
-                number += 1
-                if fatal:
-                    raise InputError(
-                        f"{unit.manifest.path}, {reader.locate(unit, lines + fatal[0])}: {fatal[1]}."
-                        " Mend it, or pass --skip-malformed-rows to count such rows and go on"
-                    )
-                lines, scanned = lines + chunk.lines, scanned + batch.scanned
-            check_unchanged(unit.manifest)
-        yield Batch(unit, number, last=True)
+        for batch in _batches(unit, settings):
+            yield batch
+            number += 1
     except (InputError, FileReplaced, FileNotFoundError) as error:
-        yield Batch(unit, number, last=True, fault=_cause(unit, error))
+        yield Batch(unit, number, last=True, fault=_fault(unit, error))
+
+
+def _batches(unit: Unit, settings: ReadSettings) -> Iterator[Batch]:
+    number = 0
+    lines = 0
+    scanned = 0
+    for raw in format_named(unit.manifest.format).read(unit, settings):
+        if raw.malformed and not settings.skip_malformed_rows:
+            row, cause = raw.malformed[0]
+            # The rows before it may be all that a sample limit needs.
+            yield _batch(_before(raw, row), unit, number, unit.rows_before + scanned, settings)
+            place, row = _place(unit, lines + row)
+            message = f"{place}: {cause}. Mend it, or pass --skip-malformed-rows to count such rows and go on"
+            raise InputError(message, cause=Cause.MALFORMED_ROW, row=row)
+        if raw.last:
+            check_unchanged(unit.manifest)
+        batch = _batch(raw, unit, number, unit.rows_before + scanned, settings)
+        _check_audio_sizes(batch, lines)
+        yield batch
+        if batch.last:
+            return
+        number += 1
+        lines += raw.lines
+        scanned += batch.scanned
+    check_unchanged(unit.manifest)
+    yield Batch(unit, number, last=True)
+
+
+def _place(unit: Unit, row: int) -> tuple[str, int]:
+    """How to call a row of the unit in a message, and its number in the file."""
+    chosen = format_named(unit.manifest.format)
+    number = chosen.row_number(unit, row)
+    return f"{unit.manifest.path}, {chosen.row_noun} {number}", number
 
 
 def _check_audio_sizes(batch: Batch, lines_before: int) -> None:
-    audio = batch.rows["audio_bytes"]
-    if audio.null_count < len(audio) and (sizes := np.diff(utf8.unpack(audio)[1])).max() > MAX_AUDIO_BYTES:
-        row = lines_before + batch.rows["row"][int(sizes.argmax())].as_py()
-        raise too_large(f"{batch.unit.manifest.path}, {reader_of(batch.unit.manifest).locate(batch.unit, row)}")
+    embedded = batch.rows["audio_bytes"]
+    if embedded.null_count == len(embedded):
+        return
+    sizes = np.diff(utf8.unpack(embedded)[1])
+    if sizes.max() > MAX_AUDIO_BYTES:
+        raise too_large(_place(batch.unit, lines_before + batch.rows["row"][int(sizes.argmax())].as_py())[0])
 
 
-def _cause(unit: Unit, error: Exception) -> str:
+def _fault(unit: Unit, error: Exception) -> Fault:
     """A file that is rewritten while we read it looks damaged, but is not."""
     try:
         check_unchanged(unit.manifest)
     except InputError as change:
-        return str(change)
-    return str(error)
+        return Fault.of(change)
+    return Fault.of(error, unit.manifest.path)
 
 
-def _before(chunk: Chunk, row: int) -> Chunk:
-    count = int(np.searchsorted(chunk.rows, row))
-    columns = {name: column[:count] for name, column in chunk.columns.items()}
-    return dataclasses.replace(chunk, columns=columns, rows=chunk.rows[:count], malformed=(), last=False)
+def _before(raw: RawBatch, row: int) -> RawBatch:
+    count = int(np.searchsorted(raw.rows, row))
+    columns = {name: column[:count] for name, column in raw.columns.items()}
+    return dataclasses.replace(raw, columns=columns, rows=raw.rows[:count], malformed=(), last=False)
 
 
-def _batch(chunk: Chunk, unit: Unit, number: int, rows_before: int, options: BuildOptions) -> Batch:
-    columns: Columns = unit.span.layout.columns
-    manifest, count = unit.manifest, len(chunk.rows)
-    malformed = np.array([row for row, _ in chunk.malformed], np.int64)
-    positions = np.arange(count) + np.searchsorted(malformed, chunk.rows)
+def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: ReadSettings) -> Batch:
+    columns: Columns = unit.range.layout.columns
+    manifest = unit.manifest
+    count = len(raw.rows)
+    malformed = np.array([row for row, _ in raw.malformed], np.int64)
+    positions = np.arange(count) + np.searchsorted(malformed, raw.rows)
 
     def first_text(names: Sequence[str]) -> pa.Array:
-        return _first([cells.as_text(chunk.columns[name], trimmed=not columns.typed) for name in names], count)
+        return _first([cells.as_text(raw.columns[name], trimmed=not columns.typed) for name in names], count)
 
-    paths, seconds = first_text(columns.path), _durations(chunk, columns)
-    if manifest.clips:
-        paths = common_voice.file_names(paths)
-        if manifest.joined and columns.probes:
-            seconds = common_voice.joined_seconds(paths, unit, options)
-        paths = common_voice.in_clips_folder(paths, manifest.clips)
+    chosen = format_named(manifest.format)
+    paths, seconds = chosen.complete_audio(first_text(columns.path), _durations(raw, columns), unit, settings)
     paths = resolved(paths, manifest.base)
-    audio = _first([cells.as_bytes(chunk.columns[name]) for name in columns.audio], count, pa.large_binary())
+    embedded = _first([cells.as_bytes(raw.columns[name]) for name in columns.audio], count, pa.large_binary())
     ids = _first([first_text(columns.id), paths], count)
-    numbered = bool(ids.null_count) and bool((~utf8.is_valid(ids) & utf8.is_valid(audio)).any())
+    numbered = bool(ids.null_count) and bool((~utf8.is_valid(ids) & utf8.is_valid(embedded)).any())
     if numbered:
         ids = pc.coalesce(ids, pa.array(rows_before + positions + 1).cast(TEXT))
-    offsets = first_text(columns.offset)
-    if offsets.null_count < count:
-        ids = pc.coalesce(utf8.join(ids, "@", offsets), ids)
+    starts = first_text(columns.offset)
+    if starts.null_count < count:
+        ids = pc.coalesce(utf8.join(ids, "@", starts), ids)
     rows = {
         "position": positions,
-        "row": chunk.rows,
-        "transcript": _first_not_blank([chunk.columns[name] for name in columns.transcript]),
-        "speaker_id": _speakers(chunk, columns, options.no_speaker),
+        "row": raw.rows,
+        "transcript": _first_not_blank([raw.columns[name] for name in columns.transcript]),
+        "speaker_id": _prefixed(_speakers(raw, columns, settings.no_speaker), settings.speaker_prefix),
         "utterance_id": ids,
         "duration": utf8.floats(seconds),
         "audio_path": paths,
-        "audio_bytes": audio,
+        "audio_bytes": embedded,
         # One that does not parse must not pass for none, or its text would go with the whole file.
-        "offset": pa.array(np.nan_to_num(cells.as_numbers(offsets), nan=-1), mask=~utf8.is_valid(offsets)),
+        "offset": pa.array(np.nan_to_num(cells.as_numbers(starts), nan=-1), mask=~utf8.is_valid(starts)),
+        "source": constant(manifest.source_name, count),
     }
     dropped = [
-        {"position": index + int(np.searchsorted(chunk.rows, row)), "row": row, "reason": "malformed"}
-        for index, row in enumerate(malformed.tolist())
+        {"position": index + int(np.searchsorted(raw.rows, row)), "row": row, "reason": "malformed", "detail": cause}
+        for index, (row, cause) in enumerate(raw.malformed)
     ]
     return Batch(
         unit,
         number,
-        chunk.last,
+        raw.last,
         rows=pa.RecordBatch.from_pydict(rows, ROWS),
         scanned=count + len(malformed),
         dropped=pa.Table.from_pylist(dropped, DROPPED),
-        lines=chunk.lines,
-        size=chunk.size,
+        lines=raw.lines,
+        size=raw.size,
         numbered=numbered,
         probes=columns.probes,
     )
 
 
-def _speakers(chunk: Chunk, columns: Columns, placeholders: Sequence[str]) -> pa.Array:
-    named = [
-        cells.as_category(chunk.columns[name], placeholders, trimmed=not columns.typed) for name in columns.speaker
-    ]
+def _prefixed(speakers: pa.Array, prefix: str) -> pa.Array:
+    if not prefix:
+        return speakers
+    return pa.DictionaryArray.from_arrays(speakers.indices, utf8.join(prefix, speakers.dictionary), safe=False)
+
+
+def _speakers(raw: RawBatch, columns: Columns, placeholders: Sequence[str]) -> pa.Array:
+    named = [cells.as_category(raw.columns[name], placeholders, trimmed=not columns.typed) for name in columns.speaker]
     if len(named) == 1:
         return named[0]
-    return cells.as_category(_first([column.dictionary_decode() for column in named], len(chunk.rows)))
+    return cells.as_category(_first([column.dictionary_decode() for column in named], len(raw.rows)))
 
 
 def _first(candidates: Sequence[pa.Array], count: int, kind: pa.DataType = TEXT) -> pa.Array:
@@ -152,9 +173,9 @@ def _first_not_blank(candidates: Sequence[pa.Array]) -> pa.Array:
     return _first([cells.as_text(column, trimmed=len(candidates) > 1) for column in candidates], len(candidates[0]))
 
 
-def _durations(chunk: Chunk, columns: Columns) -> Floats:
-    seconds = np.full(len(chunk.rows), np.nan)
-    candidates = {name: chunk.columns[name] for name in columns.duration}
+def _durations(raw: RawBatch, columns: Columns) -> Floats:
+    seconds = np.full(len(raw.rows), np.nan)
+    candidates = {name: raw.columns[name] for name in columns.duration}
     for name, column in candidates.items():
         numbers = cells.as_numbers(column, trimmed=not columns.typed)
         seconds = np.where(np.isnan(seconds), numbers / 1000 if in_milliseconds(name) else numbers, seconds)

@@ -5,35 +5,48 @@ import dataclasses
 import functools
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from recordcache import compression, storage
-from recordcache.errors import InputError
-from recordcache.manifests import common_voice
-from recordcache.manifests.formats import FORMATS, format_of
+from recordcache import storage
+from recordcache.codec import compression
+from recordcache.common.visible import is_utf8
+from recordcache.errors import Cause, InputError
+from recordcache.manifests.formats import all_formats, format_of
+from recordcache.manifests.formats.base import Format, compressed
 from recordcache.manifests.own_outputs import OwnOutputs
-from recordcache.options import BuildOptions
+from recordcache.model.fault import Fault, changed_during_build
+from recordcache.model.units import Manifest
 from recordcache.storage import Entry, FileInfo
 from recordcache.storage.walking import glob, is_pattern, walk
-from recordcache.stores.database import DATABASE
-from recordcache.units import Manifest
-from recordcache.visible import is_utf8
 
-_KINDS = "TSV, CSV, JSON Lines (also as .gz or .zst), Parquet, Avro, WebDataset .tar and LibriSpeech .trans.txt"
 _HELD_OUT = re.compile(r"(?<![a-z])(test|dev|val|valid|validation|eval)(?![a-z])", re.IGNORECASE)
-_INDEX_LEVELS = 3  # how far above a tar its dataset's index may be
+_ARCHIVES = (".zip", ".tgz", *compressed(".tar"))
 
 
 @dataclass(frozen=True)
-class Source:
+class ResolvedSource:
+    """A source of the build.
+
+    Attributes:
+        path: A file or a folder, with links resolved, or a glob.
+        name: What the user calls it, if anything.
+        split: The split that it is named for, if any.
+        splits: The splits that it fills.
+        own_settings: Which of the options' `sources` has its settings. None if it has the general ones.
+    """
+
     path: str
-    splits: tuple[str, ...]
+    name: str | None = None
+    split: str | None = None
+    splits: tuple[str, ...] = ()
+    own_settings: int | None = None
 
 
 @dataclass
 class Listing:
-    sources: list[Source] = field(default_factory=list)
+    """The manifests of all sources in order, the files that were passed over, and what to tell the user."""
+
     manifests: list[Manifest] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
@@ -41,85 +54,99 @@ class Listing:
     @property
     def paths(self) -> list[str]:
         """Every file that the build reads rows from."""
-        return [path for manifest in self.manifests for path in (manifest.path, *manifest.joined[:1])]
+        return [path for manifest in self.manifests for path in manifest.versions]
 
 
-def resolve_sources(options: BuildOptions) -> list[Source]:
-    """The sources in order, each once in each of the two lists."""
-    external = options.validation_dataset_sources
-    lists = [(options.dataset_sources, ("train",) if external else options.splits), (external, ("validation",))]
-    return [Source(path, splits) for given, splits in lists for path in dict.fromkeys(map(_resolved, map(str, given)))]
-
-
-def _resolved(source: str) -> str:
+def resolve_path(source: str) -> str:
+    """Raises an `InputError` if nothing is there."""
     files = storage.at(source)
     if is_pattern(source):
         return source
     path = files.resolve(source)
     if not (files.is_folder(path) or files.exists(path)):
-        raise InputError(f"the source {source} does not exist; check its path")
+        raise InputError(f"the source {source} does not exist; check its path", cause=Cause.MISSING_SOURCE, path=source)
     # In a hub's cache, a manifest is a link to a blob with no suffix, in a folder that has nothing else of the corpus.
     if files.exists(path) and not format_of(path, named=True):
         return posixpath.join(files.resolve(posixpath.dirname(source)), posixpath.basename(source))
     return path
 
 
-def list_manifests(options: BuildOptions) -> Listing:
-    """Looks at names, sizes and versions only. No manifest is opened."""
-    listing = Listing(resolve_sources(options))
+def list_manifests(
+    sources: Sequence[ResolvedSource], audio_roots: Sequence[str | None], own: OwnOutputs, *, defer_faults: bool = False
+) -> Listing:
+    """Looks at names, sizes and versions only. No manifest is opened.
+
+    Args:
+        sources: What to search.
+        audio_roots: Each source's `--audio-root`.
+        own: What not to take for manifests.
+        defer_faults: Whether a source that cannot be read is listed with its fault, instead of raising it.
+    """
+    listing = Listing()
     listed: collections.Counter[str] = collections.Counter()
-    for number, source in enumerate(listing.sources):
+    for number, (source, root) in enumerate(zip(sources, audio_roots, strict=True)):
         try:
-            manifests = list(_Finder(source, options, listing).manifests())
+            manifests = _Finder(source, own, listing).manifests()
         except InputError as error:
-            if not options.sample_limits:
+            if not defer_faults:
                 raise
-            # The limits may be met before this source is needed.
-            manifests = [Manifest(source.path, "", "", 0, "", source.splits, fault=str(error))]
+            manifests = [Manifest(source.path, "", "", 0, "", source.splits, fault=Fault.of(error))]
+        base = storage.at(root).resolve(root) if root else None
         for manifest in manifests:
-            place, repeat = len(listing.manifests), listed[manifest.path]
-            listing.manifests.append(dataclasses.replace(manifest, source=number, number=place, repeat=repeat))
+            placed = dataclasses.replace(
+                manifest,
+                base=base or manifest.base,
+                pinned=source.split is not None,
+                repeat=listed[manifest.path],
+                source_name=source.name or source.path,
+                source=number,
+                own_settings=source.own_settings,
+                number=len(listing.manifests),
+            )
+            listing.manifests.append(placed)
             listed[manifest.path] += 1
     listing.warnings += _overlaps(listing.manifests)
     return listing
 
 
-def _audio_root(options: BuildOptions) -> str | None:
-    if options.audio_root is None:
-        return None
-    root = str(options.audio_root)
-    return storage.at(root).resolve(root)
+def _known_formats() -> str:
+    # A layout's files are those of another format.
+    return ", ".join(f"{each.name} ({each.suffixes[0]})" for each in all_formats() if each.kind == each.name)
 
 
 class _Finder:
-    def __init__(self, source: Source, options: BuildOptions, listing: Listing) -> None:
-        self._source, self._listing, self._files = source, listing, storage.at(source.path)
-        self._own = OwnOutputs(options.cache_dir, str(options.work_dir) if options.work_dir else None)
-        self._audio_root = _audio_root(options)
-        self._locale_tables: set[str] = set()
-        self._index_above = functools.cache(self._find_index)
+    """Finds the manifests of one source."""
 
-    def manifests(self) -> Iterator[Manifest]:
+    def __init__(self, source: ResolvedSource, own: OwnOutputs, listing: Listing) -> None:
+        self._source = source
+        self._own = own
+        self._listing = listing
+        self._files = storage.at(source.path)
+        self._claimed: dict[str, Format] = {}  # the manifests of folders that a layout has claimed
+        self._stat_companion = functools.cache(self._look_up)
+
+    def manifests(self) -> list[Manifest]:
         source = self._source.path
-        if not is_pattern(source):
-            yield from self._in_folder(source) if self._files.is_folder(source) else [self._named(source, None)]
-            return
-        matches = {path: entry for path, entry in glob(source) if not self._own.includes(path)}
+        if is_pattern(source):
+            return self._matching(source)
+        return self._in_folder(source) if self._files.is_folder(source) else [self._named(source, None)]
+
+    def _matching(self, pattern: str) -> list[Manifest]:
+        matches = {path: entry for path, entry in glob(pattern) if not self._own.includes(path)}
         usable = [path for path, entry in matches.items() if entry.is_folder or format_of(path, named=True)]
-        if not usable:
-            raise InputError(f"no manifest matches the source {source}; check the pattern")
-        self._pass_over(sorted(matches.keys() - set(usable)), "they are not manifests")
-        self._warn_of_held_out(usable, posixpath.commonprefix([source, usable[0]]))
-        found: list[Manifest] = []
+        found = []
         for path in usable:
             if matches[path].is_folder:
-                found += self._in_folder(_resolved(path), may_be_empty=self._own.is_output_folder(path))
+                found += self._in_folder(resolve_path(path), may_be_empty=self._own.is_output_folder(path))
             else:
                 found.append(self._named(path, matches[path].info))
         if not found:
-            raise InputError(f"the source {source} matches only the build's own output; check the pattern")
+            message = f"no manifest matches the source {pattern}; check the pattern"
+            raise InputError(message, cause=Cause.MISSING_SOURCE, path=pattern)
+        self._pass_over(sorted(matches.keys() - set(usable)), "they are not manifests")
+        self._warn_of_held_out(usable, posixpath.commonprefix([pattern, usable[0]]))
         kept = set(self._without_exports([manifest.path for manifest in found]))
-        yield from (manifest for manifest in found if manifest.path in kept)
+        return [manifest for manifest in found if manifest.path in kept]
 
     def _without_exports(self, paths: list[str]) -> list[str]:
         """Beside the corpus, an export of this cache would repeat every row. On its own, it is the corpus."""
@@ -131,84 +158,82 @@ class _Finder:
         return [path for path in paths if path not in passed_over]
 
     def _named(self, given: str, info: FileInfo | None) -> Manifest:
-        path = given if info else _resolved(given)
-        if not (kind := format_of(path, named=True)):
-            packed = path.lower().endswith((".zip", ".tgz", *(f".tar{suffix}" for suffix in compression.SUFFIXES)))
-            raise InputError(f"{path} cannot be read; " + ("unpack it first" if packed else f"manifests are {_KINDS}"))
+        path = given if info else resolve_path(given)
+        chosen = format_of(path, named=True)
+        if chosen is None:
+            remedy = "unpack it first" if path.lower().endswith(_ARCHIVES) else f"manifests are {_known_formats()}"
+            raise InputError(f"{path} cannot be read; {remedy}", path=path)
         if self._own.includes(path):
             raise InputError(f"the build would replace its own source {path}; choose another --record-cache-dir")
-        manifest = self._manifest(path, kind, posixpath.dirname(path), info, named=True)
-        return self._rooted(common_voice.placed(manifest))
+        return self._manifest(path, chosen, posixpath.dirname(path), info, named=True)
 
-    def _in_folder(self, folder: str, *, may_be_empty: bool = False) -> Iterator[Manifest]:
-        infos = {path: info for path, info in walk(folder, self._choose) if format_of(path)}
-        by_format: dict[str, dict[str, FileInfo | None]] = {kind: {} for kind in FORMATS}
-        for path in self._without_exports(list(infos)):
-            by_format[str(format_of(path))][path] = infos[path]
-        present = [(kind, found) for kind, found in by_format.items() if found]
+    def _in_folder(self, folder: str, *, may_be_empty: bool = False) -> list[Manifest]:
+        infos = dict(walk(folder, self._choose))
+        formats = {path: chosen for path in infos if (chosen := self._claimed.get(path) or format_of(path))}
+        by_kind: dict[str, list[str]] = {each.kind: [] for each in all_formats()}
+        for path in self._without_exports(list(formats)):
+            by_kind[formats[path].kind].append(path)
+        present = [(kind, paths) for kind, paths in by_kind.items() if paths]
         if not present and may_be_empty:
-            return
+            return []
         if not present:
             raise InputError(
-                f"{folder} holds no manifest; those are {_KINDS}."
-                " Name a .json manifest itself, and unpack archives first"
+                f"{folder} holds no manifest; those are {_known_formats()}."
+                " Name a .json manifest itself, and unpack archives first",
+                cause=Cause.MISSING_SOURCE,
+                path=folder,
             )
         (kind, found), *others = present
         self._pass_over(
             [path for _, paths in others for path in paths],
             f"the folder also has {kind}; name them as sources to read them",
         )
-        twins = [path for path in found if path.endswith(compression.SUFFIXES) and path.rpartition(".")[0] in found]
-        self._pass_over(twins, "each stands beside its decompressed copy")
-        for twin in twins:
-            del found[twin]
+        found = self._without_compressed_twins(found)
         self._warn_of_held_out(found, folder)
-        for path in found:
-            # The rows of an AudioFolder's metadata name files beside it, whatever its format.
-            from_source = FORMATS[kind].source_is_base and posixpath.basename(path) != "metadata.parquet"
-            manifest = self._manifest(
-                path, kind, folder if from_source else posixpath.dirname(path), found[path], named=False
-            )
-            yield self._rooted(common_voice.placed(manifest) if path in self._locale_tables else manifest)
+        return [self._manifest(path, formats[path], folder, infos[path], named=False) for path in found]
+
+    def _without_compressed_twins(self, paths: list[str]) -> list[str]:
+        everything = set(paths)
+        twins = {
+            path for path in paths if path.endswith(compression.SUFFIXES) and path.rpartition(".")[0] in everything
+        }
+        self._pass_over(sorted(twins), "each stands beside its decompressed copy")
+        return [path for path in paths if path not in twins]
 
     def _choose(self, folder: str, entries: list[Entry]) -> list[Entry]:
+        """The entries of a folder that the search goes on with."""
         names = {entry.name for entry in entries}
-        if tables := common_voice.tables_of(names):
-            self._locale_tables.update(posixpath.join(folder, name) for name in tables)
-            self._listing.passed_over += [f"{folder}/{name}" for name in sorted(names - set(tables)) if format_of(name)]
-            return [entry for entry in entries if entry.name in tables]
+        for each in all_formats():
+            if claimed := each.claims_folder(names):
+                self._claimed |= {posixpath.join(folder, name): each for name in claimed}
+                others = [f"{folder}/{name}" for name in sorted(names - set(claimed))]
+                self._listing.passed_over += filter(format_of, others)
+                return [entry for entry in entries if entry.name in claimed]
         own = self._own.names_in(folder, names)
         return [entry for entry in entries if entry.name not in own]
 
-    def _manifest(self, path: str, kind: str, base: str, info: FileInfo | None, *, named: bool) -> Manifest:
+    def _manifest(
+        self, path: str, chosen: Format, source_folder: str, info: FileInfo | None, *, named: bool
+    ) -> Manifest:
+        base = chosen.audio_folder(path, source_folder)
+        splits = self._source.splits
         info = info or self._files.stat(path)
         if info is None:
-            fault = f"{path} is a link to a file that does not exist; restore that file or remove the link"
-            return Manifest(path, kind, base, 0, "", self._source.splits, fault=fault)
+            message = f"{path} is a link to a file that does not exist; restore that file or remove the link"
+            return Manifest(path, chosen.name, base, 0, "", splits, fault=Fault(message, Cause.MISSING_SOURCE, path))
         if not is_utf8(path):
             raise InputError(f"the name {path!a} is not UTF-8, so no record can hold it; rename it")
-        joined = self._index_above(posixpath.dirname(path)) if kind == "WebDataset" else ()
-        return Manifest(path, kind, base, info.size, info.version, self._source.splits, joined=joined, named=named)
+        companions = chosen.companions(path, self._stat_companion)
+        return Manifest(path, chosen.name, base, info.size, info.version, splits, companions, named=named)
 
-    def _find_index(self, folder: str) -> tuple[str, ...]:
-        for _ in range(_INDEX_LEVELS):
-            try:
-                index = self._files.stat(f"{folder}/{DATABASE}")
-            except PermissionError:
-                if f"{folder}/".startswith(f"{self._source.path}/"):
-                    raise
-                return ()  # Access is often granted to the corpus alone, and not to what lies around it.
-            if index:
-                return f"{folder}/{DATABASE}", index.version
-            folder = posixpath.dirname(folder)
-            if folder.endswith(":"):
-                break
-        return ()
-
-    def _rooted(self, manifest: Manifest) -> Manifest:
-        if not self._audio_root:
-            return manifest
-        return dataclasses.replace(manifest, base=self._audio_root, clips=manifest.clips and self._audio_root)
+    def _look_up(self, path: str) -> FileInfo | None:
+        try:
+            return self._files.stat(path)
+        except PermissionError:
+            # Access is often granted to the corpus alone, and not to what lies above it.
+            if path.startswith(f"{self._source.path}/"):
+                raise
+            return None
 
     def _pass_over(self, paths: list[str], reason: str) -> None:
         self._listing.passed_over += paths
@@ -227,31 +252,28 @@ class _Finder:
 
 def _overlaps(manifests: list[Manifest]) -> list[str]:
     first_seen: dict[str, Manifest] = {}
-    repeated: dict[bool, list[str]] = {True: [], False: []}
+    leaked = []
+    repeated = []
     for manifest in manifests:
         earlier = first_seen.setdefault(storage.at(manifest.path).resolve(manifest.path), manifest)
-        if earlier is not manifest:
-            repeated[earlier.splits != manifest.splits].append(manifest.path)
-    effects = {
-        True: "given for both training and validation, so validation results will be too good",
-        False: "reached more than once, so their rows are in the cache more than once",
-    }
-    return [
-        f"{len(paths)} manifest(s), such as {paths[0]}, are {effects[leak]}"
-        for leak, paths in repeated.items()
-        if paths
+        if earlier is manifest:
+            continue
+        if earlier.splits == manifest.splits:
+            repeated.append(manifest.path)
+        else:
+            leaked.append(manifest.path)
+    effects = [
+        (leaked, "given for both training and validation, so validation results will be too good"),
+        (repeated, "reached more than once, so their rows are in the cache more than once"),
     ]
+    return [f"{len(paths)} manifest(s), such as {paths[0]}, are {effect}" for paths, effect in effects if paths]
 
 
 def check_unchanged(manifest: Manifest) -> None:
     if manifest.fault:
         return
-    for path, version in filter(None, [(manifest.path, manifest.version), manifest.joined]):
+    for path, version in manifest.versions.items():
         files = storage.at(path)
         info = files.stat(path)
         if info is None or files.portable_version(info.version) != files.portable_version(version):
             raise changed_during_build(path)
-
-
-def changed_during_build(path: str) -> InputError:
-    return InputError(f"{path} changed during the build; run the build again once the file is complete")

@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from recordcache import storage
-from recordcache.checksums import read_sealed, seal
-from recordcache.errors import CacheError, UsageError
+from recordcache.codec.checksums import read_sealed, seal
+from recordcache.errors import CacheError, Cause, UsageError
 
 OWN_FOLDER = ".recordcache"  # In every output folder. It holds the lock, staged files and what was published.
 
@@ -56,7 +56,9 @@ def locked(folder: str, activity: str) -> Iterator[None]:
             stack.enter_context(storage.at(folder).lock(f"{folder}/{OWN_FOLDER}/lock", owner))
         except storage.Locked as holder:
             raise CacheError(
-                f"{folder} is locked: it is in use by {holder}. Wait for that to end, or write to another folder"
+                f"{folder} is locked: it is in use by {holder}. Wait for that to end, or write to another folder",
+                cause=Cause.LOCKED,
+                path=folder,
             ) from None
         yield
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from recordcache import storage
-from recordcache.checksums import Checksum, read_sealed, seal
+from recordcache.codec.checksums import Checksum, read_sealed, seal
 from recordcache.publishing import journal
 from recordcache.publishing.ownership import Permission
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from recordcache import storage
-from recordcache.errors import UsageError
+from recordcache.errors import Cause, UsageError
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,10 @@ class Permission:
     def check_input(self, path: str) -> None:
         """Raises a `UsageError` if `path`, which the run would replace or remove, is one of its inputs."""
         if self.is_input(path):
-            raise UsageError(
+            raise _in_the_way(
+                path,
                 f"{path} is an input of this run, or a source of its cache, and the output would replace it;"
-                " write to another folder"
+                " write to another folder",
             )
 
     def check(self, path: str, *, is_replaced: bool = True) -> None:
@@ -48,18 +49,24 @@ class Permission:
         self.check_input(path)
         check_ordinary(path)
         if not is_replaced:
-            raise UsageError(
+            raise _in_the_way(
+                path,
                 f"{path} is in the way: recordcache did not write it, and readers would take it for a part of the"
-                " output. Move it away, or write to another folder"
+                " output. Move it away, or write to another folder",
             )
         if not self.overwrite:
-            raise UsageError(
+            raise _in_the_way(
+                path,
                 f"{path} is in the way, and recordcache has no record of writing it as it is now."
-                " Move it away, write elsewhere, or give --overwrite to replace it"
+                " Move it away, write elsewhere, or give --overwrite to replace it",
             )
 
 
 def check_ordinary(path: str) -> None:
     """Raises a `UsageError` if `path` is a folder, a device or a pipe, which no file may replace."""
     if kind := storage.at(path).special_kind(path):
-        raise UsageError(f"{path} is {kind}, where a file is to be written; move it away, or write elsewhere")
+        raise _in_the_way(path, f"{path} is {kind}, where a file is to be written; move it away, or write elsewhere")
+
+
+def _in_the_way(path: str, message: str) -> UsageError:
+    return UsageError(message, cause=Cause.FILE_IN_THE_WAY, path=path)

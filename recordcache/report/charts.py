@@ -28,7 +28,8 @@ def _svg(axes: Any) -> bytes:
 
 
 def histogram(figures: dict[str, Any], label: str) -> bytes:
-    axes, edges = _axes(label, "share of the split"), figures["edges"]
+    axes = _axes(label, "share of the split")
+    edges = figures["edges"]
     for split, counts in figures["counts"].items():
         filled = split == "train"
         axes.stairs(
@@ -44,7 +45,8 @@ def histogram(figures: dict[str, Any], label: str) -> bytes:
     for side, limit in figures["limits"].items():
         if limit <= edges[-1]:
             axes.axvline(limit, color=_LIMIT_COLOUR, linestyle="--", linewidth=1)
-        place, align = (min(limit, edges[-1]), 1), "left" if side == "min" else "right"
+        place = (min(limit, edges[-1]), 1)
+        align = "left" if side == "min" else "right"
         axes.annotate(
             f" {side} {limit:g} ", place, xycoords=("data", "axes fraction"), ha=align, va="top", color=_LIMIT_COLOUR
         )

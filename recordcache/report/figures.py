@@ -10,20 +10,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recordcache.cache.overview import OpenCache, open_cache, read_rejects
 from recordcache.cache.scan import records_between
 from recordcache.errors import CacheError
+from recordcache.model import reasons
+from recordcache.report.overview import OpenCache, open_cache, read_rejects
 from recordcache.report.survey import Survey, survey
-from recordcache.rules import reasons
+from recordcache.rules import known_reasons
 
 RARE_BELOW = 10
-_EXAMPLES, _TOP_SPEAKERS, _BINS, _CURVE_POINTS, _RANDOM_CLIPS = 5, 10, 40, 200, 6
+_EXAMPLES = 5
+_TOP_SPEAKERS = 10
+_BINS = 40
+_CURVE_POINTS = 200
+_RANDOM_CLIPS = 6
 _REJECT_EXAMPLES = 3
 _FIELDS = {"speakers": "speaker_id", "transcripts": "transcript", "ids": "utterance_id"}
 
 
 def report_figures(cache_dir: str | os.PathLike[str]) -> dict[str, Any]:
-    """What `recordcache report --json` prints."""
+    """Works out the report's figures.
+
+    Args:
+        cache_dir: The cache's folder.
+
+    Returns:
+        What `recordcache report --json` prints, as JSON values.
+
+    Raises:
+        CacheError: If the folder holds no cache, or a damaged one.
+    """
     cache = open_cache(cache_dir)
     surveys = {split: survey(files) for split, files in cache.splits.items() if files.size}
     if not surveys:
@@ -70,9 +85,11 @@ def _first_row(hashes: NDArray[np.uint64], value: np.uint64) -> int:
 
 def _split(cache: OpenCache, split: str, surveys: dict[str, Survey]) -> dict[str, Any]:
     own = surveys[split]
-    passed, asked = sum(len(each.seconds) for each in surveys.values()), None
+    passed = sum(len(each.seconds) for each in surveys.values())
+    asked = None
     if cache.summary and all("train" in source.counters for source in cache.summary.sources):
-        options, counters = cache.summary.options, cache.summary.splits[split].counters
+        options = cache.summary.options
+        counters = cache.summary.splits[split].counters
         passed = counters["selected"] + counters["skipped_split"]
         fractions = {"validation": options["val_fraction"], "test": options["test_fraction"]}
         asked = fractions.get(split, 1 - sum(fractions.values()))
@@ -117,7 +134,8 @@ def _speakers(cache: OpenCache, split: str, own: Survey) -> dict[str, Any]:
 
 def _duplicates(cache: OpenCache, split: str, hashes: NDArray[np.uint64], kind: str) -> dict[str, Any]:
     values, counts = _distinct(hashes)
-    values, counts = values[counts > 1], counts[counts > 1]
+    values = values[counts > 1]
+    counts = counts[counts > 1]
     examples = [
         {"value": _value(cache, split, _first_row(hashes, values[n]), kind), "records": int(counts[n])}
         for n in _largest(counts, _EXAMPLES)
@@ -194,7 +212,7 @@ def _sources(cache: OpenCache) -> list[dict[str, Any]] | None:
             reason for counters in source.counters.values() for reason in reasons.drops(counters)
         ):
             rows = {split: counters.get(f"skipped_{reason}", 0) for split, counters in source.counters.items()}
-            dropped[reason] = {"rows": rows, "flag": reasons.REASONS.get(reason, ""), "examples": []}
+            dropped[reason] = {"rows": rows, "flag": known_reasons().get(reason, ""), "examples": []}
             missing += min(max(rows.values()), _REJECT_EXAMPLES)
         names = {"scanned": "scanned", "in_another_split": "skipped_split", "kept": "selected"}
         totals = {

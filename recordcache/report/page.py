@@ -9,11 +9,11 @@ from typing import Any
 from recordcache import storage
 from recordcache.cache.ownership import check_outside_cache
 from recordcache.cache.reader import open_split
+from recordcache.common.extras import require
+from recordcache.common.visible import visible
 from recordcache.errors import RecordCacheError, UsageError
-from recordcache.extras import require
 from recordcache.publishing.ownership import Permission, check_ordinary
 from recordcache.report.figures import RARE_BELOW
-from recordcache.visible import visible
 
 _CLIP_BYTES = 220_000  # Ten of them, in base64, leave room in a page of 5 MB.
 _CLIP_SECONDS = 30
@@ -118,7 +118,8 @@ def _sound(cache_dir: str, split: str, index: int) -> str | None:
         if len(content) <= _CLIP_BYTES and suffix in _PLAYABLE and (suffix != ".wav" or content.startswith(b"RIFF")):
             return _data_url(f"audio/{_PLAYABLE[suffix]}", content)
         if decoded := audio.decode(clip):
-            (samples, rate), file = decoded, io.BytesIO()
+            (samples, rate) = decoded
+            file = io.BytesIO()
             with soundfile.SoundFile(file, "w", rate, 1, format="OGG", compression_level=1) as smaller:
                 for start in range(0, min(len(samples), _CLIP_SECONDS * rate), rate):
                     if file.tell() < _CLIP_BYTES:

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 from numpy.typing import NDArray
 
-from recordcache import utf8
-from recordcache.cache.overview import seconds_of
 from recordcache.cache.scan import line_blocks
 from recordcache.cache.split_files import SplitFiles
+from recordcache.columnar import utf8
+from recordcache.columnar.characters import count_spaces
 from recordcache.errors import CacheError
-from recordcache.rules.characters import count_spaces
+from recordcache.report.overview import seconds_of
 
 KINDS = ("speakers", "transcripts", "audio", "ids")
 
@@ -52,7 +52,8 @@ def _hashes(text: pa.Array) -> NDArray[np.uint64]:
 
 def survey(files: SplitFiles) -> Survey:
     seconds = seconds_of(files)
-    count, done = len(seconds), 0
+    count = len(seconds)
+    done = 0
     hashes = {kind: np.zeros(count, np.uint64) for kind in KINDS}
     result = Survey(
         seconds, np.zeros(count, np.uint32), np.zeros(count, np.float32), hashes, np.zeros(sys.maxunicode + 1, np.int64)
@@ -66,11 +67,13 @@ def survey(files: SplitFiles) -> Survey:
             found = np.bincount(utf8.code_points(utf8.unpack(columns["transcript"])[0]))
         except (pa.ArrowInvalid, UnicodeError):
             raise damaged from None
-        rows, done = slice(done, done + table.num_rows), done + table.num_rows
+        rows = slice(done, done + table.num_rows)
+        done = done + table.num_rows
         if done > count:
             raise damaged
         result.characters[: len(found)] += found
-        result.lengths[rows] = lengths = utf8.lengths(columns["transcript"])
+        lengths = utf8.lengths(columns["transcript"])
+        result.lengths[rows] = lengths
         result.chars_per_second[rows] = (lengths - count_spaces(columns["transcript"])) / seconds[rows].clip(min=1e-6)
         values = (columns["speaker_id"], columns["transcript"], _audio_keys(columns), columns["utterance_id"])
         for kind, text in zip(KINDS, values, strict=True):

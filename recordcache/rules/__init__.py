@@ -1,4 +1,43 @@
-"""What is kept and where it goes, as plain functions over Arrow columns."""
+"""The rules that judge single rows. Each is a small class in a file of its own."""
 
-# Part of every fingerprint. Raise it with any change to what a shard holds for a given input.
+import functools
+import pkgutil
+
+from recordcache.rules.base import Rows, Rule
+
+__all__ = ["RULES_VERSION", "Rows", "Rule", "known_reasons", "rule_classes", "with_flag"]
+
+# Part of every fingerprint. Raise it with any change to what a shard holds for a given input and settings.
 RULES_VERSION = 2
+
+# In the order in which they apply: a row is dropped for the first reason that fits it.
+_RULES = (
+    "presence:Presence",
+    "duration:DurationLimits",
+    "length:LengthLimits",
+    "symbols:SymbolLimit",
+    "rates:RateLimits",
+)
+
+# These reasons come from other stages.
+_OTHER_FLAGS = {
+    "malformed": "--skip-malformed-rows",
+    "split": "--val-fraction, --test-fraction",
+    "unreadable_audio": "--audio-root, --require-readable-audio, --require-audio-bytes",
+}
+
+
+@functools.cache
+def rule_classes() -> tuple[type[Rule], ...]:
+    return tuple(pkgutil.resolve_name(f"{__name__}.{entry}") for entry in _RULES)
+
+
+def known_reasons() -> dict[str, str]:
+    """Every reason that the build itself can give, with the flag that governs it."""
+    return _OTHER_FLAGS | {reason: flag for each in rule_classes() for reason, flag in each.reasons.items()}
+
+
+def with_flag(reason: str) -> str:
+    """A reason as it is shown to users."""
+    flag = known_reasons().get(reason)
+    return f"{reason} ({flag})" if flag else reason

@@ -4,7 +4,6 @@ import os
 from typing import TYPE_CHECKING
 
 from recordcache.errors import UsageError
-from recordcache.storage import settings
 from recordcache.storage.base import Bytes, Entry, FileInfo, FileReplaced, Locked, RandomAccess, Sink, Storage
 from recordcache.storage.local import LocalStorage
 
@@ -14,8 +13,6 @@ if TYPE_CHECKING:
 __all__ = ["LOCAL", "Bytes", "Entry", "FileInfo", "FileReplaced", "Locked", "RandomAccess", "Sink", "Storage"]
 
 LOCAL = LocalStorage()
-
-_object_stores: dict[tuple[object, ...], "ObjectStorage"] = {}
 
 
 def is_remote(path: str) -> bool:
@@ -42,12 +39,7 @@ def object_store(url: str) -> "ObjectStorage":
         raise UsageError(f"{scheme}:// paths cannot be read; download the files, or put them on s3:// or gs://")
     if "@" in rest.partition("/")[0] or not rest.partition("/")[0]:
         raise UsageError(f"write the path as {scheme}://BUCKET/PREFIX, and give credentials through the environment")
-    settings.check()
-    # A client's connections must not be shared with a forked child.
-    key = (scheme, os.getpid(), *settings.endpoints().items())
-    if key not in _object_stores:
-        from recordcache.storage.gcs import GcsStorage
-        from recordcache.storage.s3 import S3Storage
+    from recordcache.storage.gcs import GcsStorage
+    from recordcache.storage.s3 import S3Storage
 
-        _object_stores[key] = S3Storage() if scheme == "s3" else GcsStorage()
-    return _object_stores[key]
+    return S3Storage.current() if scheme == "s3" else GcsStorage.current()

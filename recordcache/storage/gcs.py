@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+from recordcache.common.extras import require
 from recordcache.errors import UsageError
-from recordcache.extras import require
 from recordcache.storage import gzip_encoded, retries, settings
 from recordcache.storage.base import Entry, FileInfo, R, RandomAccess
 from recordcache.storage.objects import CONNECTIONS, ObjectStorage, PinnedObject, split_url
@@ -120,7 +120,11 @@ class GcsStorage(ObjectStorage):
 
     def pin(self, path: str) -> RandomAccess:
         stored = self.request_object(path, self._head)
-        return gzip_encoded.local_copy(path, stored) if _needs_decoding(path, stored) else PinnedObject(path, stored)
+        return (
+            gzip_encoded.local_copy(path, stored)
+            if _needs_decoding(path, stored)
+            else PinnedObject(self.current, path, stored)
+        )
 
     def read(self, path: str) -> bytes:
         try:

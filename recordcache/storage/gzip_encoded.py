@@ -25,7 +25,10 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 def _content(url: str, stored: FileInfo) -> Generator[bytes, None, None]:
     try:
-        with stream_of(PinnedObject(url, stored), _DOWNLOAD_BYTES) as raw, gzip.GzipFile(fileobj=raw) as content:
+        with (
+            stream_of(PinnedObject(self.current, url, stored), _DOWNLOAD_BYTES) as raw,
+            gzip.GzipFile(fileobj=raw) as content,
+        ):
             while block := content.read(_BLOCK_BYTES):
                 yield block
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

@@ -9,18 +9,22 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from recordcache.storage import retries
-from recordcache.storage.base import Locked
-
-if TYPE_CHECKING:
-    from recordcache.storage.objects import ObjectStorage
+from recordcache.storage.base import FileInfo, Locked
 
 RENEW_SECONDS = 5.0
 EXPIRY_SECONDS = 30.0
 
 _held_here: set[object] = set()
+
+
+class _Store(Protocol):
+    def stat(self, path: str) -> FileInfo | None: ...
+    def read(self, path: str) -> bytes: ...
+    def put(self, url: str, data: bytes, replacing: str | None = None) -> object: ...
+    def remove(self, path: str) -> None: ...
 
 
 def _machine() -> str:
@@ -40,14 +44,14 @@ def _is_running(pid: int) -> bool:
     return True
 
 
-def _holder(store: "ObjectStorage", url: str) -> dict[str, Any]:
+def _holder(store: _Store, url: str) -> dict[str, Any]:
     try:
         return dict(json.loads(store.read(url)))
     except (FileNotFoundError, ValueError):
         return {}
 
 
-def _abandoned_version(store: "ObjectStorage", url: str) -> str:
+def _abandoned_version(store: _Store, url: str) -> str:
     """The version that we may replace, or "" if there is no lock. Watches another machine's lock, as clocks differ."""
     seen = store.stat(url)
     holder = _holder(store, url)
@@ -71,7 +75,7 @@ def _abandoned_version(store: "ObjectStorage", url: str) -> str:
 
 
 @contextlib.contextmanager
-def held(store: "ObjectStorage", url: str, owner: str) -> Iterator[None]:
+def held(store: _Store, url: str, owner: str) -> Iterator[None]:
     identity = {"owner": owner, "machine": _machine(), "pid": os.getpid(), "token": secrets.token_hex(8)}
 
     def claim(replacing: str) -> None:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 TEMPORARY_SUFFIX = ".recordcache-tmp"
-_FILES_PER_SYNC, _FEWEST_FOR_SYNCFS = 512, 16
+_FILES_PER_SYNC = 512
+_FEWEST_FOR_SYNCFS = 16
 _MOST_HELD_OPEN = 64
 _LOCK_ATTEMPTS = 10
 _WRITEBACK_BYTES = 8 << 20
@@ -60,7 +61,8 @@ class _Writer:
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
         self.path = path
         self._durable = durable
-        self._position = self._written_back = offset
+        self._position = offset
+        self._written_back = offset
 
     def write(self, data: Bytes) -> None:
         rest = memoryview(data).cast("B") if len(data) else memoryview(b"")

@@ -9,17 +9,15 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from recordcache.storage import lease, retries
+from recordcache.storage import settings as storage_settings
 from recordcache.storage.base import Bytes, Entry, FileInfo, FileReplaced, R, RandomAccess, Sink, Storage, T
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from recordcache.storage.streams import _READ_AHEAD_BYTES, _Reader
 
 CONNECTIONS = 32
 
-_READ_AHEAD_BYTES = 1 << 18
 _NOT_FOUND = errno.ENXIO  # a 404 that is not known to be about an object
 _ERRNOS = {401: errno.EACCES, 403: errno.EACCES, 404: _NOT_FOUND, 412: errno.ESTALE}
 _QUERY = re.compile(r"\?\S+")  # It may hold a signature or an upload's token.
@@ -38,6 +36,9 @@ def split_url(url: str) -> tuple[str, str]:
     return bucket, key
 
 
+_clients: dict[tuple[object, ...], "ObjectStorage"] = {}
+
+
 class ObjectStorage(Storage):
     """Subclasses make requests, which their clients retry. This class turns the failures into `OSError`s."""
 
@@ -46,6 +47,15 @@ class ObjectStorage(Storage):
         # At the debug level these log request headers, credentials among them.
         for name in ("botocore", "boto3", "s3transfer", "google", "urllib3"):
             logging.getLogger(name).setLevel(logging.WARNING)
+
+    @classmethod
+    def current(cls) -> "ObjectStorage":
+        """This process's own, because a client's connections must not be shared with a forked child."""
+        storage_settings.check()
+        key = (cls, os.getpid(), *storage_settings.endpoints().items())
+        if key not in _clients:
+            _clients[key] = cls()
+        return _clients[key]
 
     @abc.abstractmethod
     def _status(self, error: Exception) -> int | None:
@@ -147,7 +157,7 @@ class ObjectStorage(Storage):
         return stream_of(self.pin(path), _READ_AHEAD_BYTES)
 
     def pin(self, path: str) -> RandomAccess:
-        return PinnedObject(path, self.request_object(path, self._head))
+        return PinnedObject(self.current, path, self.request_object(path, self._head))
 
     def read(self, path: str) -> bytes:
         return self.request_object(path, self._get, None, None)
@@ -215,48 +225,20 @@ def stream_of(file: RandomAccess, buffer_bytes: int) -> BinaryIO:
 class PinnedObject:
     """A `RandomAccess` to the stored bytes of one version of an object."""
 
-    def __init__(self, url: str, info: FileInfo) -> None:
+    def __init__(self, current_store: Callable[[], ObjectStorage], url: str, info: FileInfo) -> None:
+        self._current_store = current_store
         self._url = url
         self.info = info
 
     def read(self, start: int, length: int) -> bytes:
-        from recordcache.storage import object_store  # Looked up each time: a forked child needs its own client.
-
         stop = min(start + length, self.info.size)
-        return object_store(self._url).read_range(self._url, start, stop, self.info.version) if start < stop else b""
+        return self._current_store().read_range(self._url, start, stop, self.info.version) if start < stop else b""
 
     def mapped(self) -> None:
         return None
 
     def close(self) -> None:
         """Nothing is held open."""
-
-
-class _Reader(io.RawIOBase):
-    def __init__(self, pinned: RandomAccess) -> None:
-        self._pinned = pinned
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._pinned.info.size}
-        self._position = origins[whence] + offset
-        return self._position
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        target = memoryview(buffer)
-        data = self._pinned.read(self._position, len(target))
-        target[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self.read(max(self._pinned.info.size - self._position, 0)) or b""
 
 
 class _Writer:

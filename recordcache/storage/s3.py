@@ -8,7 +8,7 @@ import random
 import time
 from typing import Any
 
-from recordcache.extras import require
+from recordcache.common.extras import require
 from recordcache.storage import retries, settings
 from recordcache.storage.base import Entry, FileInfo
 from recordcache.storage.objects import CONNECTIONS, ObjectStorage, split_url

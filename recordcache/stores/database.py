@@ -42,7 +42,8 @@ class Database:
     """Each thread of each process has its own connection. A remote index is downloaded on first use."""
 
     def __init__(self, root: str) -> None:
-        self._root, self._path = root, f"{root}/{DATABASE}"
+        self._root = root
+        self._path = f"{root}/{DATABASE}"
         self._local = threading.local()
         self._copy: str | None = None
 
@@ -64,7 +65,8 @@ class Database:
         try:
             if getattr(local, "pid", None) != os.getpid():
                 uri = f"file:{urllib.parse.quote(os.fsencode(self._local_path()))}?mode=ro&immutable=1"
-                local.connection, local.pid = sqlite3.connect(uri, uri=True), os.getpid()
+                local.connection = sqlite3.connect(uri, uri=True)
+                local.pid = os.getpid()
                 local.connection.execute("PRAGMA mmap_size = 1073741824")
                 local.connection.execute("BEGIN")  # Otherwise each look-up starts and ends a transaction.
             cursor: Iterator[Any] = local.connection.execute(query, values)

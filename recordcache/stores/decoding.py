@@ -25,7 +25,8 @@ class AVDecoder:
     """Audio that is decoded only when its samples are asked for."""
 
     def __init__(self, data: bytes, name: str = "audio") -> None:
-        self.data, self._name = data, name
+        self.data = data
+        self._name = name
 
     def get_metadata(self) -> AVMetadata:
         info = audio.probe(audio.AudioRef.embedded(self.data, self._name))

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recordcache import audio, storage
+from recordcache.codec.offsets import OFFSET
 from recordcache.errors import InputError
-from recordcache.offsets import OFFSET
 from recordcache.stores.database import DATABASE, INFO, META_FOLDER
 from recordcache.stores.decoding import audio_metadata
 from recordcache.stores.tars import Sample, scan_samples
@@ -52,7 +52,9 @@ def media_json(info: audio.AudioInfo) -> str:
 
 
 def index_shard(root: str, name: str) -> ShardIndex:
-    path, samples, media = f"{root}/{name}", [], {}
+    path = f"{root}/{name}"
+    samples = []
+    media = {}
     with storage.at(path).open(path) as stream:
         for sample in scan_samples(stream, path):
             samples.append(sample)
@@ -85,7 +87,8 @@ def write_dataset_index(
     folder: str, shards: Iterable[ShardIndex], splits: dict[str, list[str]]
 ) -> tuple[list[str], int]:
     """The names written below `folder`, the one that marks a dataset last, and the number of samples."""
-    files, counts = storage.at(folder), {}
+    files = storage.at(folder)
+    counts = {}
     with database_in(folder) as database:
         database.executescript(_SAMPLE_TABLES)
         for number, shard in enumerate(shards):

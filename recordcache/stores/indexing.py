@@ -8,17 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recordcache import audio, compression, storage
+from recordcache import audio, storage
+from recordcache.codec import compression
+from recordcache.codec.line_blocks import LONGEST_DOCUMENT, LineTooLong, whole_lines
+from recordcache.codec.offsets import OFFSET
+from recordcache.common.visible import is_utf8
 from recordcache.errors import InputError
-from recordcache.line_blocks import LONGEST_DOCUMENT, LineTooLong, whole_lines
-from recordcache.offsets import OFFSET
 from recordcache.publishing import journal
 from recordcache.publishing.ledger import Output
 from recordcache.publishing.ownership import Permission
 from recordcache.storage.walking import walk
 from recordcache.stores import index_files
 from recordcache.stores.database import DATABASE
-from recordcache.visible import is_utf8
 
 _FILES_AT_ONCE = 1000
 
@@ -113,7 +114,9 @@ def _index_audio(folder: str, clips: list[str], staged: str) -> Indexed:
 
 def _index_lines(path: str, target: str) -> Indexed:
     """Blank lines belong to the record before them, and leading ones to the first."""
-    position = records = lines = 0
+    position = 0
+    records = 0
+    lines = 0
     with storage.at(path).open(path) as stream, storage.at(target).create(target) as sink:
         if compression.is_compressed(stream, path):
             raise InputError(f"{path} is compressed, which allows no random access; decompress it first")

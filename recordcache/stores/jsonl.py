@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, overload
 
 from recordcache import storage
+from recordcache.codec.offsets import IntegerFile, OffsetIndex
 from recordcache.errors import CacheError
-from recordcache.offsets import IntegerFile, OffsetIndex
 from recordcache.storage import RandomAccess
 from recordcache.stores.base import FileStore, SourceInfo
 from recordcache.stores.database import MissingIndex, how_to_index
@@ -26,7 +26,8 @@ class JsonlFileStore(FileStore[bytes]):
         self._opened: tuple[RandomAccess, OffsetIndex] | None = None
 
     def _open(self) -> tuple[RandomAccess, OffsetIndex]:
-        path, files = self.jsonl_path, storage.at(self.jsonl_path)
+        path = self.jsonl_path
+        files = storage.at(self.jsonl_path)
         file = files.pin(path)
         try:
             offsets = IntegerFile(files.pin(f"{path}.idx"))
@@ -34,7 +35,8 @@ class JsonlFileStore(FileStore[bytes]):
             raise _NoIndexFile(f"{path} has no index; {how_to_index(path)}") from None
         if offsets.spare_bytes or not offsets.count or offsets[offsets.count - 1] != file.info.size:
             raise MissingIndex(f"{path} has changed since it was indexed; {how_to_index(path)}")
-        self._opened = opened = file, OffsetIndex(offsets.items, offsets.count - 1, file.info.size)
+        opened = (file, OffsetIndex(offsets.items, offsets.count - 1, file.info.size))
+        self._opened = opened
         return opened
 
     def __len__(self) -> int:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from recordcache import compression
-from recordcache.errors import InputError
-from recordcache.manifests.limits import refuse_pointer
+from recordcache.codec import compression
+from recordcache.common.limits import refuse_pointer
+from recordcache.errors import Cause, InputError
 
 _BLOCK = tarfile.BLOCKSIZE
 _LONGEST_HEADER = 1 << 16
@@ -35,7 +35,9 @@ class _Headers:
     """The stream as `tarfile` sees it. It would read an extended header of any size into memory."""
 
     def __init__(self, stream: BinaryIO) -> None:
-        self.seek, self.tell, self._read = stream.seek, stream.tell, stream.read
+        self.seek = stream.seek
+        self.tell = stream.tell
+        self._read = stream.read
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= _LONGEST_HEADER:
@@ -45,7 +47,8 @@ class _Headers:
 
 def _members(stream: BinaryIO, path: str, position: int, stop: int) -> Iterator[tuple[tarfile.TarInfo, int]]:
     """Each member and where it ends. `tarfile`'s own loop takes a damaged or missing header for the end."""
-    size, ended = stream.seek(0, io.SEEK_END), False
+    size = stream.seek(0, io.SEEK_END)
+    ended = False
     try:
         while position < stop:
             stream.seek(position)
@@ -65,7 +68,9 @@ def _members(stream: BinaryIO, path: str, position: int, stop: int) -> Iterator[
     except (tarfile.TarError, ValueError, RecursionError, OverflowError, IndexError) as error:
         raise InputError(
             f"{path} is cut short (truncated), corrupt or not a tar, at byte {position} ({error});"
-            " copy or download it again"
+            " copy or download it again",
+            cause=Cause.DAMAGED_FILE,
+            path=path,
         ) from None
 
 
@@ -88,6 +93,7 @@ def scan_samples(stream: BinaryIO, path: str, start: int = 0, stop: int = 1 << 6
             sample = Sample(key, member.offset, end, {})
         if part in sample.parts:
             raise InputError(f"{path} has the member {member.name!r} twice in a row; give each sample its own key")
-        sample.parts[part], sample.stop = (member.offset_data, member.size), end
+        sample.parts[part] = (member.offset_data, member.size)
+        sample.stop = end
     if sample is not None:
         yield sample

@@ -23,7 +23,8 @@ _FIND_PART = (
 
 def _shard_names(root: str) -> list[str]:
     """In the order that numbers them."""
-    files, old_info = storage.at(root), f"{root}/{META_FOLDER}/.info.yaml"
+    files = storage.at(root)
+    old_info = f"{root}/{META_FOLDER}/.info.yaml"
     try:
         if files.exists(f"{root}/{INFO}") or not files.exists(old_info):
             info = json.loads(files.read(f"{root}/{INFO}"))
@@ -51,8 +52,10 @@ class WebdatasetFileStore(FileStore[bytes]):
     """A key is a member's name: `SAMPLE.PART`."""
 
     def __init__(self, dataset_path: str | os.PathLike[str]) -> None:
-        self._root = root = storage.absolute(dataset_path)
-        self._shards, self._database = _shard_names(root), Database(root)
+        root = storage.absolute(dataset_path)
+        self._root = root
+        self._shards = _shard_names(root)
+        self._database = Database(root)
         if not self._database.exists():
             raise MissingIndex(f"{root} has no index.sqlite, or an index too old to have one; {how_to_index(root)}")
         self._has_parts = self._database.has_table("sample_parts")
@@ -88,7 +91,8 @@ class WebdatasetFileStore(FileStore[bytes]):
     def _open(self, shard: int) -> RandomAccess:
         if len(self._open_shards) >= _MOST_OPEN_SHARDS:
             self._open_shards = {}  # Each closes once no thread reads it any more.
-        self._open_shards[shard] = file = storage.at(self._root).pin(self._path(shard))
+        file = storage.at(self._root).pin(self._path(shard))
+        self._open_shards[shard] = file
         return file
 
     def _scanned_parts(self, sample_key: str | None) -> Iterator[tuple[str, str, int, int, int]]:

@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
+from recordcache.model.units import Run
 from recordcache.pipelines.launch import pipeline_of
 from recordcache.pipelines.preflight import checked_runner
 from recordcache.transforms import BuildRecordCache
-from recordcache.units import Run
 from tests.runners.transfer import upload
 from tests.support import options, rows, write_tsv
 

@@ -1,8 +1,8 @@
 import pytest
 
 from recordcache.cli import main
+from tests.pipelines.test_cases import CASES, check, prepare
 from tests.runners.servers import require_isolation, tool
-from tests.test_cases import CASES, check, prepare
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.parent.name == "parity"], ids=lambda case: case.name)

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from tests.publishing.test_interruptions import long_build
 from tests.runners.servers import require_isolation, wait_until
 from tests.support import audio_rows, build, contents, rows, run, write_parquet, write_tsv
-from tests.test_interruptions import long_build
 
 PROCESSES = "--runner-config=processes"
 

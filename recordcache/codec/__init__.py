@@ -1,0 +1,1 @@
+"""How bytes are stored: compression, checksums, lines and offset indexes."""

@@ -1,0 +1,1 @@
+"""Arrow and NumPy kernels, which work on a whole column at a time."""

@@ -1,0 +1,35 @@
+"""Finds rows of a large table by a text key."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache.columnar import utf8
+from recordcache.columnar.utf8 import Integers
+
+
+class KeyIndex:
+    """Sorted hashes, because Arrow's own look-up would hash millions of keys again for every batch."""
+
+    def __init__(self, keys: pa.Array) -> None:
+        self._keys = keys
+        hashes = utf8.hashes(keys)
+        self._order = np.argsort(hashes, kind="stable")
+        self._hashes = hashes[self._order]
+
+    def rows_of(self, keys: pa.Array) -> Integers:
+        """For each key, the first row that has it, or -1."""
+        rows = np.full(len(keys), -1)
+        hashes = utf8.hashes(keys)
+        waiting = np.argsort(hashes)  # In order, the search stays in the processor's cache.
+        places = np.searchsorted(self._hashes, hashes[waiting])
+        # More than one round is needed only where different keys have one hash.
+        while len(waiting) and len(self._hashes):
+            has_hash = (places < len(self._hashes)) & (self._hashes.take(places, mode="clip") == hashes[waiting])
+            waiting = waiting[has_hash]
+            places = places[has_hash]
+            is_equal = utf8.as_mask(pc.equal(self._keys.take(self._order[places]), keys.take(waiting)))
+            rows[waiting[is_equal]] = self._order[places[is_equal]]
+            waiting = waiting[~is_equal]
+            places = places[~is_equal] + 1
+        return rows

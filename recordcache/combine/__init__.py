@@ -1,0 +1,1 @@
+"""Puts the shards together into the cache's files."""

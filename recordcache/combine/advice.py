@@ -1,0 +1,125 @@
+"""Warnings about a cache that was built as asked, but may not be what its user wants."""
+
+import collections
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from recordcache import storage
+from recordcache.cache.scan import sample_records
+from recordcache.cache.split_files import open_split_files
+from recordcache.cache.summary import BuildSummary
+from recordcache.combine.settings import CacheSettings
+from recordcache.model import reasons
+from recordcache.rules import with_flag
+
+Records = list[dict[str, Any]]
+
+_PATHS_CHECKED = 200
+_FAR = 0.5  # of the share that was asked for
+
+
+def advise(summary: BuildSummary, settings: CacheSettings, new_folders: Sequence[str]) -> list[str]:
+    """Judges the published cache by a sample. `new_folders` are where `--audio-path-prefix` moves audio paths to."""
+    sample = [each for split in summary.splits for each in sample_records(open_split_files(settings.cache_dir, split))]
+    warnings = [*_about_missing_validation(summary), *_about_sources(summary)]
+    if new_folders:  # The mount may not be here, so the files are not looked for.
+        warnings += _about_prefixes(sample, tuple(new_folders))
+    else:
+        warnings += about_audio_files([each["audio_path"] for each in sample if _needs_file(each)])
+    warnings += _about_ids(sample)
+    if any(settings.fractions.values()):
+        warnings += _about_split_keys(sample)
+        if not (settings.sample_limits or any(source.split for source in summary.sources)):
+            warnings += _about_shares(summary, sample, settings.fractions)
+    return warnings
+
+
+def _needs_file(record: dict[str, Any]) -> bool:
+    return bool(record["audio_path"]) and not record["audio_blob_path"]
+
+
+def about_lost_steps(old: BuildSummary | None, new: BuildSummary) -> list[str]:
+    if old is None or old.steps is None or new.steps is not None:
+        return []
+    version = f" (version {old.steps['version']!r})" if old.steps.get("version") else ""
+    return [
+        f"the cache that this one replaces was made with steps of your own{version}, and this build had none."
+        " What they dropped or changed is back as it was; to keep it, build from Python with `steps`"
+    ]
+
+
+def _about_missing_validation(summary: BuildSummary) -> Iterator[str]:
+    if "validation" not in summary.splits:
+        yield (
+            "no validation split was written. The trainer needs both train and validation, and otherwise builds"
+            " its own cache over this one; give --val-fraction above 0 or a --validation-dataset-source"
+        )
+
+
+def _about_sources(summary: BuildSummary) -> Iterator[str]:
+    limited = any(summary.options[name] for name in ("max_train_samples", "max_val_samples"))
+    for source in summary.sources:
+        counters = max(source.counters.values(), key=lambda each: each["scanned"])
+        if any(each["selected"] for each in source.counters.values()) or (limited and not counters["scanned"]):
+            continue
+        reason, count = next(iter(reasons.drops(counters).items()), ("split", counters["scanned"]))
+        cause = (
+            f"{count:,} of its {counters['scanned']:,} rows went to {with_flag(reason)}" if count else "it has no rows"
+        )
+        yield f"the source {source.label} gave no record: {cause}"
+
+
+def about_audio_files(paths: list[str]) -> Iterator[str]:
+    checked = [path for path in paths[:: len(paths) // _PATHS_CHECKED + 1] if not storage.is_remote(path)]
+    # Only a warning rests on this, so a path that may not be looked at counts as missing.
+    if missing := [path for path in checked if not os.path.exists(path)]:
+        yield (
+            f"{len(missing)} of {len(checked)} sampled audio paths do not exist, such as {missing[0]}."
+            " Name their folder with --audio-root, or drop such rows with --require-readable-audio"
+        )
+
+
+def _about_prefixes(sample: Records, new_folders: tuple[str, ...]) -> Iterator[str]:
+    paths = [each["audio_path"] for each in sample if each["audio_path"]]
+    if paths and not any(path.startswith(new_folders) for path in paths):
+        yield f"--audio-path-prefix fits none of the sampled audio paths, such as {paths[0]}; correct its OLD folder"
+
+
+def _about_ids(sample: Records) -> Iterator[str]:
+    ((commonest, count),) = collections.Counter(each["utterance_id"] for each in sample).most_common(1)
+    if count > 1:
+        yield (
+            f"utterance ids repeat, such as {commonest!r}. The trainer keys its feature cache by id, so records"
+            " can get each other's features; give --unique-ids"
+        )
+
+
+def _about_split_keys(sample: Records) -> Iterator[str]:
+    def is_split_by_path(record: dict[str, Any]) -> bool:
+        # A segment's id is its file's path and its offset.
+        return not record["has_speaker_id"] and str(record["utterance_id"]).startswith(record["audio_path"] or "/")
+
+    if count := sum(map(is_split_by_path, sample)):
+        yield (
+            f"{count / len(sample):.0%} of sampled records have no speaker and no id, so they are split by their"
+            " absolute path, and moving the corpus would move them between splits; give --column speaker=NAME"
+            " or --column id=NAME"
+        )
+
+
+def _about_shares(summary: BuildSummary, sample: Records, fractions: Mapping[str, float]) -> Iterator[str]:
+    counters = summary.splits["train"].counters
+    passed = counters["selected"] + counters["skipped_split"]
+    asked = {"train": 1 - sum(fractions.values()), **fractions}
+    for split, each in summary.splits.items():
+        share = each.records / passed
+        if abs(share - asked[split]) > _FAR * asked[split]:
+            speakers = collections.Counter(record["speaker_id"] for record in sample if record["has_speaker_id"])
+            largest = "".join(
+                f" The largest speaker, {name!r}, has {count / len(sample):.0%} of sampled records;"
+                " if that is a placeholder, give it as --no-speaker."
+                for name, count in speakers.most_common(1)
+            )
+            gap = f"{split} got {share:.1%} of the rows, where {asked[split]:.1%} was asked for."
+            yield f"{gap}{largest} Another --seed may do better"

@@ -1,0 +1,72 @@
+"""Makes the summary from the shards' totals."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping
+
+from recordcache.cache.summary import BuildSummary, SplitSummary
+from recordcache.combine.ordering import Totals
+from recordcache.combine.settings import CacheSettings
+from recordcache.errors import Cause, InputError
+from recordcache.model import reasons
+from recordcache.model.reasons import Counters
+from recordcache.model.units import Run
+from recordcache.rules import with_flag
+
+
+def draft_summary(totals: Totals, run: Run, settings: CacheSettings) -> BuildSummary:
+    """The summary without its files' checksums. Raises an `InputError` if a split is empty."""
+    sources = [
+        dataclasses.replace(
+            source, counters={split: _ordered(totals.counters[number, split]) for split in source.counters}
+        )
+        for number, source in enumerate(settings.sources)
+    ]
+    splits = {}
+    for split, written in totals.written.items():
+        counters: collections.Counter[str] = collections.Counter()
+        for source in sources:
+            counters.update(source.counters.get(split, {}))
+        if not written.records:
+            raise InputError(_why_empty(split, counters, settings.fractions), cause=Cause.EMPTY_SPLIT)
+        splits[split] = SplitSummary(written.records, written.num_samples, _ordered(counters))
+    steps = None
+    if run.has_steps or totals.has_steps:
+        steps = {"version": run.steps_version}
+    return BuildSummary(
+        settings.stored_options, sources, splits, _warnings(totals), steps=steps, reused_units=totals.reused_units
+    )
+
+
+def _ordered(counters: Counters) -> Counters:
+    return reasons.zero_counters() | dict(sorted(counters.items()))
+
+
+def _warnings(totals: Totals) -> list[str]:
+    warnings = list(totals.notes)
+    if totals.more_notes:
+        warnings.append(f"and {totals.more_notes} more notes like these")
+    if remote := sum(written.remote_paths for written in totals.written.values()):
+        warnings.append(
+            f"{remote:,} record(s) name their audio by a URL, and the trainer opens only local files. Mount the"
+            " store and give --audio-path-prefix URL=MOUNT, or copy the audio with --embed-audio"
+        )
+    return warnings
+
+
+def _why_empty(split: str, counters: Counters, fractions: Mapping[str, float]) -> str:
+    start = f"the {split} split is empty, so nothing was published"
+    if not counters["scanned"]:
+        return f"{start}: its sources have no rows"
+    taken = ", ".join(f"{count:,} by {with_flag(name)}" for name, count in reasons.drops(counters).items())
+    if not counters["skipped_split"]:
+        return f"{start}: of {counters['scanned']:,} rows, all were dropped: {taken}"
+    if counters["skipped_unreadable_audio"]:
+        return f"{start}: its rows were all dropped: {taken}"
+    advice = (
+        f"{counters['skipped_split']:,} of {counters['scanned']:,} rows passed the filters, but went to other splits."
+        " Splits are by speaker, or else by id or path, and there are too few speakers for"
+        f" --val-fraction {fractions['validation']} and --test-fraction {fractions['test']}; change those or --seed,"
+        " name a placeholder such as N/A with --no-speaker, or give a --validation-dataset-source"
+    )
+    return f"{start}: {advice}. Dropped: {taken}" if taken else f"{start}: {advice}"

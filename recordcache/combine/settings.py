@@ -1,0 +1,40 @@
+"""What the cache is to be."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recordcache.cache.summary import SourceSummary
+from recordcache.shards.settings import ShardSettings
+
+
+@dataclass(frozen=True)
+class CacheSettings:
+    """What putting the shards together needs to know.
+
+    Attributes:
+        shards: How the shards were written, and for which cache.
+        splits: The splits to write.
+        sample_limits: For some splits, how many records to keep.
+        fractions: The shares of speakers that were asked for validation and test.
+        rejects: Whether to write the list of dropped rows.
+        originals: Whether to write what kept transcripts were before they were cleaned.
+        part_bytes: How much of a split's records one worker writes, where several can write side by side.
+        sources: Each source's entry in the summary, with a key for each split that it fills and no counts yet.
+        stored_options: The options, as the summary holds them.
+    """
+
+    shards: ShardSettings
+    splits: tuple[str, ...]
+    sample_limits: Mapping[str, int]
+    fractions: Mapping[str, float]
+    rejects: bool
+    originals: bool
+    part_bytes: int = dataclasses.field(compare=False)
+    sources: Sequence[SourceSummary]
+    stored_options: dict[str, Any]
+
+    @property
+    def cache_dir(self) -> str:
+        return self.shards.cache_dir

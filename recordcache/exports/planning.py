@@ -1,0 +1,80 @@
+"""Decides which files an export writes, and checks that there is room for them."""
+
+from dataclasses import dataclass
+
+from recordcache import storage
+from recordcache.cache.ownership import holds_cache
+from recordcache.cache.summary import read_summary
+from recordcache.errors import InputError, UsageError
+from recordcache.exports import FORMATS
+from recordcache.manifests.own_outputs import OwnOutputs
+from recordcache.manifests.sources import ResolvedSource, list_manifests, resolve_path
+from recordcache.model.schema import SPLITS
+from recordcache.options.outputs import ExportOptions
+from recordcache.publishing.ledger import Output
+from recordcache.publishing.ownership import Permission
+from recordcache.stores import index_files
+
+
+@dataclass(frozen=True)
+class PlannedFile:
+    """One data file of an export: the records of `split` from `start` up to `stop`."""
+
+    name: str
+    split: str
+    start: int
+    stop: int
+
+
+def plan_files(options: ExportOptions, lengths: dict[str, int]) -> list[PlannedFile]:
+    """The data files of an export of splits with these numbers of records."""
+    chosen = FORMATS[options.to]
+    files = []
+    for split, length in lengths.items():
+        per_file = options.records_per_shard if chosen.sharded else length
+        starts = range(0, length, per_file)
+        for number, start in enumerate(starts):
+            name = chosen.file_name(split, number, len(starts))
+            files.append(PlannedFile(name, split, start, min(start + per_file, length)))
+    return files
+
+
+def all_names(options: ExportOptions, files: list[PlannedFile]) -> list[str]:
+    """The data files and their indexes."""
+    names = [file.name for file in files]
+    return [*names, *index_files.index_names(names)] if options.to == "webdataset" else names
+
+
+def export_output(options: ExportOptions, splits: list[str]) -> Output:
+    """The place of an export of these splits. Raises a `UsageError` if a cache is in that folder."""
+    if holds_cache(options.folder):
+        raise UsageError(f"--output-dir {options.folder} holds a cache; export into a folder of its own")
+    cache_dir = storage.at(str(options.cache)).resolve(str(options.cache))
+    chosen = FORMATS[options.to]
+    return Output(
+        options.folder,
+        Permission.of(options.overwrite, _source_files(cache_dir, options.folder)),
+        family=chosen.pattern(SPLITS),
+        claimed=chosen.pattern(splits),
+        also_claimed=[index_files.OLD_INFO] if options.to == "webdataset" else [],
+        follows=index_files.FOLLOWERS,
+        origin=cache_dir,
+    )
+
+
+def _source_files(cache_dir: str, output_dir: str) -> list[str]:
+    """The manifests that the cache's sources lead to now."""
+    summary = read_summary(cache_dir)
+    if summary is None or not storage.at(output_dir).is_folder(output_dir):
+        return []
+    paths = []
+    for source in summary.sources:
+        if storage.is_remote(source.path) and not storage.is_remote(output_dir):
+            continue  # Those files are not in this folder, and this machine may have no credentials for them.
+        try:
+            paths += list_manifests(
+                [ResolvedSource(resolve_path(source.path))], [None], OwnOutputs(cache_dir, None)
+            ).paths
+        except (InputError, PermissionError):
+            paths.append(source.path)  # It is gone, or was another user's.
+    return paths

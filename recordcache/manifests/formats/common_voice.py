@@ -1,0 +1,126 @@
+"""Common Voice: sentences that volunteers read, with a folder for each language.
+
+Such a folder has the clips in `clips/`, their durations in `clip_durations.tsv`, and several tables that name clips.
+`validated.tsv` has all the good ones. The others repeat those, or hold invalid ones. The corpus of spontaneous speech
+has one table, `ss-corpus-*.tsv`, and its clips in `audios/`.
+"""
+
+import functools
+import posixpath
+import threading
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache import storage
+from recordcache.columnar import cells, utf8
+from recordcache.columnar.lookup import KeyIndex
+from recordcache.columnar.utf8 import Floats, Mask
+from recordcache.errors import Cause, InputError
+from recordcache.manifests.choosing import matching
+from recordcache.manifests.columns import Columns
+from recordcache.manifests.formats.tables import Tsv, find_header
+from recordcache.manifests.settings import ReadSettings
+from recordcache.model.units import Companion, Manifest, Run, Unit, UnitRange
+from recordcache.storage import FileInfo
+
+_DURATIONS = "clip_durations.tsv"
+_loading = threading.Lock()
+
+
+class CommonVoice(Tsv):
+    name = "Common Voice"
+
+    @property
+    def kind(self) -> str:
+        return Tsv.name
+
+    def claims_folder(self, names: Collection[str]) -> list[str]:
+        if "validated.tsv" in names and ("clips" in names or _DURATIONS in names):
+            return ["validated.tsv"]
+        return sorted(filter(_is_spontaneous, names))
+
+    def claims_file(self, path: str, *, named: bool) -> bool:
+        """A user may name any table of a language, such as train.tsv."""
+        folder, name = posixpath.split(path)
+        if not (named and name.endswith(".tsv")):
+            return False
+        files = storage.at(path)
+        return _is_spontaneous(name) or (
+            files.exists(f"{folder}/validated.tsv")
+            and (files.exists(f"{folder}/{_DURATIONS}") or files.is_folder(f"{folder}/clips"))
+        )
+
+    def companions(self, path: str, stat: Callable[[str], FileInfo | None]) -> tuple[Companion, ...]:
+        folder, name = posixpath.split(path)
+        info = None if _is_spontaneous(name) else stat(f"{folder}/{_DURATIONS}")
+        return (Companion("durations", f"{folder}/{_DURATIONS}", info.version),) if info else ()
+
+    def audio_folder(self, path: str, source_folder: str) -> str:
+        return posixpath.dirname(path)
+
+    def complete_audio(
+        self, paths: pa.Array, seconds: Floats, unit: Unit, settings: ReadSettings
+    ) -> tuple[pa.Array, Floats]:
+        names = _with_suffix(paths)
+        durations = unit.manifest.companion("durations")
+        if durations and unit.range.layout.columns.probes:
+            with _loading:  # The threads of a worker share one table.
+                index, known_seconds = _load_durations(durations, settings.skip_malformed_rows)
+            seconds = known_seconds[index.rows_of(names)]
+        if settings.audio_root:
+            return names, seconds
+        clips = "audios/" if _is_spontaneous(posixpath.basename(unit.manifest.path)) else "clips/"
+        inside = utf8.join(f"{unit.manifest.base}/{clips}", names)
+        is_bare = _lacks(names, "/")
+        return (inside if is_bare.all() else pc.if_else(is_bare, inside, names)), seconds
+
+
+def _is_spontaneous(name: str) -> bool:
+    return name.startswith("ss-corpus-") and name.endswith(".tsv")
+
+
+def _lacks(names: pa.Array, character: str) -> Mask:
+    lacking: Mask = utf8.count_per_value(*utf8.unpack(names), lambda part: part == ord(character)) == 0
+    return lacking
+
+
+def _with_suffix(names: pa.Array) -> pa.Array:
+    """The oldest release leaves it out."""
+    is_bare = _lacks(names, ".")
+    return pc.if_else(is_bare, utf8.join(names, ".mp3"), names) if is_bare.any() else names
+
+
+@functools.lru_cache(maxsize=2)
+def _load_durations(table: Companion, skip_malformed_rows: bool) -> tuple[KeyIndex, Floats]:
+    """The clips and their seconds. A last NaN serves the clips that are not listed, which are then probed."""
+    path = table.path
+
+    def choose(names: Collection[str]) -> Columns:
+        columns = Columns(path=matching(["clip"], names)[:1], duration=matching(["duration[ms]"], names)[:1])
+        if not (columns.path and columns.duration):
+            raise InputError(f"{path} lacks the columns 'clip' and 'duration[ms]'; download it again, or remove it")
+        return columns
+
+    size = storage.at(path).pin(path).info.size
+    manifest = Manifest(path, Tsv.name, "", size, table.version, ())
+    layout = find_header(manifest, Tsv.separators, choose)
+    names = []
+    seconds = []
+    lines_before = 0
+    for raw in Tsv().read(Unit(manifest, UnitRange(0, size, size, layout), Run("", "", None)), ReadSettings()):
+        if raw.malformed and not skip_malformed_rows:
+            line, cause = raw.malformed[0]
+            raise InputError(
+                f"{path}, line {lines_before + line}: {cause}."
+                " Mend it, or pass --skip-malformed-rows to probe such clips",
+                cause=Cause.MALFORMED_ROW,
+                path=path,
+                row=lines_before + line,
+            )
+        names.append(_with_suffix(cells.as_text(raw.columns[layout.columns.path[0]], trimmed=True)))
+        seconds.append(cells.as_numbers(raw.columns[layout.columns.duration[0]], trimmed=True) / 1000)
+        lines_before += raw.lines
+    return KeyIndex(pa.concat_arrays(names)), np.concatenate([*seconds, [np.nan]])

@@ -1,0 +1,183 @@
+"""JSON Lines, NeMo's manifests among them. Arrow parses a block if it is regular, and Python if it is not."""
+
+import codecs
+import contextlib
+import dataclasses
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json as arrow_json
+
+from recordcache.columnar import cells, utf8
+from recordcache.common.limits import MAX_JSON_DEPTH
+from recordcache.errors import InputError
+from recordcache.manifests.choosing import (
+    DURATIONS,
+    MILLISECONDS,
+    OTHER_PATHS,
+    SPEAKERS,
+    TRANSCRIPTS,
+    choose_columns,
+    matching,
+)
+from recordcache.manifests.columns import Columns
+from recordcache.manifests.formats.base import Format, RawBatch, compressed
+from recordcache.manifests.formats.by_line import TextLayout, parse_lines
+from recordcache.manifests.parsing import lines
+from recordcache.manifests.parsing.objects import Malformed, leaves, lookup, parse_object
+from recordcache.manifests.settings import ReadSettings
+from recordcache.model.units import Manifest, Unit, UnitRange
+from recordcache.options.build import COLUMN_FIELDS
+
+_SCAN_BYTES = 4 << 20
+
+
+class JsonLines(Format):
+    name = "JSON Lines"
+    suffixes = (".jsonl", *compressed(".jsonl"))
+    suffixes_if_named = (".json", *compressed(".json"))  # Inside a folder, these are usually settings.
+    row_noun = "line"
+
+    def plan(self, manifest: Manifest, settings: ReadSettings) -> list[UnitRange]:
+        encoding, head = lines.sniff(manifest)
+        text = head.removeprefix(codecs.BOM_UTF8).strip()
+        if text.startswith(b"["):
+            raise InputError(
+                f"{manifest.path}, line 1: it is a JSON array, not JSON Lines;"
+                " write one object a line, as `jq -c '.[]'` does"
+            )
+        if not text and encoding.splittable and len(head) >= manifest.size:
+            return []
+        keys = _keys(text.split(b"\n"))
+        if text and not keys:
+            try:
+                parse_object(text.partition(b"\n")[0])
+            except Malformed as error:
+                raise InputError(
+                    f"{manifest.path}, line 1: {error}; JSON Lines has one whole object on each line"
+                ) from None
+        if (not encoding.splittable or len(head) < manifest.size) and (names := _deciding_names(keys, settings)):
+            keys |= _later_keys(manifest, encoding, names)
+        columns = choose_columns(manifest.path, settings, keys, typed=True)
+        # Looking for these in every row gives what the union of all keys would, with no pass to find it.
+        harmless = [*TRANSCRIPTS, *SPEAKERS, *(DURATIONS if matching(DURATIONS, keys) else ()), *OTHER_PATHS]
+        later = choose_columns(manifest.path, settings, keys | dict.fromkeys(harmless), typed=True)
+        widened = {
+            field: tuple(dict.fromkeys(getattr(later, field) + getattr(columns, field))) for field in COLUMN_FIELDS
+        }
+        widened["id"] = columns.id or (() if settings.mapped_columns("id") else ("id", "utterance_id"))
+        segments = matching(["offset"], keys)
+        size = settings.bytes_per_unit(manifest, dataclasses.replace(columns, offset=segments))
+        layout = TextLayout(
+            Columns(**widened, typed=True, probes=columns.probes, offset=segments or ("offset",)), encoding
+        )
+        return lines.ranges(manifest, encoding, 0, size, layout)
+
+    def read(self, unit: Unit, settings: ReadSettings) -> Iterator[RawBatch]:
+        layout: TextLayout = unit.range.layout
+        size = settings.bytes_per_batch(unit.manifest, dataclasses.replace(layout.columns, offset=()))
+        at_start = not unit.range.start
+        for block in lines.blocks(unit.manifest, unit.range, layout.encoding, size, _any_line):
+            data = block.data.removeprefix(codecs.BOM_UTF8) if at_start else block.data
+            at_start = False
+            if regular := _parse_regular(data, layout.columns):
+                count = len(next(iter(regular.values())))
+                yield RawBatch(regular, np.arange(1, count + 1), count, block.size, block.last)
+                continue
+            yield parse_lines(dataclasses.replace(block, data=data), _parsed, layout.columns)
+
+    def row_number(self, unit: Unit, row: int) -> int:
+        return lines.line_number(unit, unit.range.layout.encoding, row, _any_line)
+
+
+def _any_line(line: bytes) -> bool:
+    return True
+
+
+def _keys(texts: Iterable[bytes]) -> dict[str, None]:
+    keys: dict[str, None] = {}
+    for text in texts:
+        with contextlib.suppress(Malformed):
+            keys |= dict.fromkeys(name for name, _ in leaves(parse_object(text)))
+    return keys
+
+
+def _deciding_names(known: Collection[str], settings: ReadSettings) -> list[str]:
+    """The columns that would change how all rows are read, if a later row has them."""
+
+    def unless(present: Iterable[str], *names: str) -> tuple[str, ...]:
+        return () if matching(list(present), known) else names
+
+    groups = {
+        "transcript": unless(TRANSCRIPTS, *TRANSCRIPTS),
+        "duration": unless(DURATIONS, *DURATIONS, *MILLISECONDS),
+        "path": unless(["path", "audio.path"], "path", "audio.path", *unless(OTHER_PATHS, *OTHER_PATHS)),
+        "id": unless(["id"], "id") if matching(["utterance_id"], known) else (),
+    }
+    names = [name for field in COLUMN_FIELDS for name in settings.mapped_columns(field) or groups.get(field, ())]
+    return [name for name in names if not matching([name, f"{name}.path"], known)]
+
+
+def _later_keys(manifest: Manifest, encoding: lines.Encoding, names: list[str]) -> dict[str, None]:
+    """Which of `names` the file has. Only lines that mention one are parsed."""
+    found: dict[str, None] = {}
+    with contextlib.suppress(InputError):  # Reading meets the fault again, if that part is needed.
+        for block in lines.blocks(manifest, UnitRange(0, manifest.size, 0), encoding, _SCAN_BYTES, _any_line):
+            wanted = [name for name in names if name not in found]
+            for needle in {f'{name.rpartition(".")[2]}"'.encode() for name in wanted}:
+                if b'"' + needle in block.data or any(
+                    "." in name and f'"{name}"'.encode() in block.data for name in wanted
+                ):
+                    keys = _keys(line for line in block.data.split(b"\n") if needle in line)
+                    found |= dict.fromkeys(name for name in wanted if name in keys)
+    return found
+
+
+def _parsed(line: bytes) -> dict[str, Any] | None:
+    return parse_object(line) if line.strip() else None
+
+
+def _parse_regular(block: bytes, columns: Columns) -> dict[str, pa.Array] | None:
+    """None unless every line is one object, and each column keeps the type that it has in the first."""
+    data = np.frombuffer(block, np.uint8)
+    marks = utf8.find(data, lambda part: (part == ord("\n")) | (part == ord("{")) | (part == ord("[")))
+    is_end = data[marks] == ord("\n")
+    offsets = np.append(0, marks[is_end] + 1)
+    last_bytes = offsets[1:] - 2 - (data[offsets[1:] - 2] == ord("\r")) if len(data) > 2 else offsets[:0]
+    if not len(last_bytes) or (data[offsets[:-1]] != ord("{")).any() or (data[last_bytes] != ord("}")).any():
+        return None
+    if np.diff(np.flatnonzero(is_end), prepend=-1).max() > MAX_JSON_DEPTH or lines.invalid_utf8(data, offsets):
+        return None
+    try:
+        first = parse_object(block[: offsets[1]])
+        # Arrow would look for a key that has a dot in it inside a struct.
+        if any("." in name and f'"{name}"'.encode() in block for name in columns.names):
+            return None
+        table = arrow_json.read_json(
+            pa.py_buffer(block),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            arrow_json.ParseOptions(
+                pa.schema(_fields(columns.names, first, columns)), unexpected_field_behavior="ignore"
+            ),
+        )
+        table.validate(full=b"\\ud" in block or b"\\uD" in block)  # Half a surrogate pair is not UTF-8.
+    except (Malformed, pa.ArrowException):
+        return None
+    found = cells.flattened(table)
+    complete = table.num_rows == len(last_bytes) and found.keys() >= set(columns.names)
+    return {name: found[name] for name in columns.names} if complete else None
+
+
+def _fields(names: list[str], first: dict[str, Any], columns: Columns, prefix: str = "") -> Iterator[pa.Field]:
+    for key in dict.fromkeys(name.partition(".")[0] for name in names):
+        inner = [name.removeprefix(f"{key}.") for name in names if name.startswith(f"{key}.")]
+        value = lookup(first, prefix + key)
+        if inner:
+            yield pa.field(key, pa.struct(_fields(inner, first, columns, f"{prefix}{key}.")))
+        elif prefix + key in columns.duration + columns.offset:
+            yield pa.field(key, utf8.TEXT if type(value) is str else pa.float64())
+        else:
+            # A float column would round a long integer in a later row.
+            yield pa.field(key, pa.int64() if type(value) is int else utf8.TEXT)

@@ -1,0 +1,111 @@
+"""Parquet, split by row group. Only the chosen columns are read."""
+
+import posixpath
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from recordcache.columnar import cells, utf8
+from recordcache.errors import InputError
+from recordcache.manifests.choosing import choose_columns
+from recordcache.manifests.columns import Columns
+from recordcache.manifests.formats.base import Format, Layout, RawBatch
+from recordcache.manifests.parsing.lines import invalid_utf8
+from recordcache.manifests.parsing.parquet_batches import read_batches, stored_columns
+from recordcache.manifests.parsing.parquet_file import ParquetFile, open_parquet
+from recordcache.manifests.settings import ReadSettings
+from recordcache.model.units import Manifest, Unit, UnitRange
+
+
+class Parquet(Format):
+    name = "Parquet"
+    suffixes = (".parquet",)
+
+    def audio_folder(self, path: str, source_folder: str) -> str:
+        # The rows of an AudioFolder's metadata name files beside it.
+        folder, name = posixpath.split(path)
+        return folder if name == "metadata.parquet" else source_folder
+
+    def plan(self, manifest: Manifest, settings: ReadSettings) -> list[UnitRange]:
+        with open_parquet(manifest.path) as file:
+            columns = _choose_columns(file, settings)
+            file.check_columns(columns.names)
+            groups = range(file.metadata.num_row_groups)
+            group_rows = [file.metadata.row_group(group).num_rows for group in groups]
+            group_bytes = [_stored_bytes(file, group, columns) for group in groups]
+        total_rows = sum(group_rows)
+        ranges: list[UnitRange] = []
+        start = 0
+        rows_before = 0
+        range_rows = 0
+        range_bytes = 0
+        for group in groups:
+            range_rows += group_rows[group]
+            range_bytes += group_bytes[group]
+            if range_rows and (range_bytes >= settings.unit_bytes or group == groups[-1]):
+                share = manifest.size * range_rows // total_rows
+                ranges.append(UnitRange(start, group + 1, share, Layout(columns, rows_before=rows_before), range_rows))
+                start = group + 1
+                rows_before += range_rows
+                range_rows = 0
+                range_bytes = 0
+        return ranges
+
+    def read(self, unit: Unit, settings: ReadSettings) -> Iterator[RawBatch]:
+        unit_range = unit.range
+        columns = unit_range.layout.columns
+        remaining = unit_range.rows
+        with open_parquet(unit.manifest.path) as file:
+            file.check_columns(columns.names)  # The file may have been replaced since it was planned.
+            for group in range(unit_range.start, unit_range.stop):
+                for batch in read_batches(file, group, columns, settings.bytes_per_batch(unit.manifest, columns)):
+                    remaining -= batch.num_rows
+                    yield _raw_batch(batch, unit_range.size * batch.num_rows // unit_range.rows, last=remaining == 0)
+        if remaining:
+            raise InputError(
+                f"{unit.manifest.path} is corrupt: it has fewer rows than its footer says; download it again"
+            )
+
+
+def _choose_columns(file: ParquetFile, settings: ReadSettings) -> Columns:
+    values = [name for name, kind in file.types.items() if cells.is_value(kind)]
+    binaries = [name for name, kind in file.types.items() if cells.is_binary(kind)]
+    if "id" in file.schema.names and not settings.mapped_columns("id"):  # Its type does not matter.
+        values = [name for name in values if name != "utterance_id"]
+    return choose_columns(file.path, settings, values, binaries, typed=True)
+
+
+def _stored_bytes(file: ParquetFile, group: int, columns: Columns) -> int:
+    return sum(column.total_uncompressed_size for column in stored_columns(file, group, columns.names))
+
+
+def _raw_batch(batch: pa.RecordBatch, size: int, *, last: bool) -> RawBatch:
+    """Sets aside as malformed the rows whose text is not UTF-8, which Parquet writers do not always check."""
+    values = cells.flattened(pa.Table.from_batches([batch]))
+    rows = np.arange(1, batch.num_rows + 1)
+    bad = {index: name for name, column in values.items() for index in _not_utf8(column)}
+    if bad:
+        good = np.delete(np.arange(batch.num_rows), list(bad))
+        values = {name: _taken(column, good) for name, column in values.items()}
+        rows = rows[good]
+    malformed = [(index + 1, f"its {name!r} is not valid UTF-8") for index, name in sorted(bad.items())]
+    return RawBatch(values, rows, batch.num_rows, size, last, malformed)
+
+
+def _not_utf8(column: pa.Array) -> list[int]:
+    if not cells.is_text(column.type):
+        return []
+    if not pa.types.is_dictionary(column.type):
+        return invalid_utf8(*utf8.unpack(column.cast(utf8.TEXT)))
+    bad_entries = _not_utf8(column.dictionary)
+    if not bad_entries:
+        return []
+    entries = column.indices.fill_null(-1).to_numpy()
+    return np.flatnonzero(np.isin(entries, bad_entries)).tolist()
+
+
+def _taken(column: pa.Array, rows: utf8.Integers) -> pa.Array:
+    if cells.is_text(column.type):
+        column = cells.as_text(column)
+    return column.take(rows)

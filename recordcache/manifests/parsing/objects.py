@@ -1,0 +1,93 @@
+"""Turns parsed JSON or Avro records into columns."""
+
+import decimal
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from recordcache.columnar.cells import float_text
+from recordcache.columnar.utf8 import TEXT
+from recordcache.common.limits import MAX_JSON_DEPTH
+from recordcache.manifests.columns import Columns
+from recordcache.manifests.parsing.lines import NOT_UTF8
+
+_EXACT_FLOATS = 2.0**63
+
+
+class Malformed(Exception):
+    """The argument completes a sentence about the row."""
+
+
+def parse_object(text: bytes) -> dict[str, Any]:
+    try:
+        try:
+            value = orjson.loads(text)
+            if type(value) is dict and any(
+                type(each) is float and abs(each) >= _EXACT_FLOATS for each in value.values()
+            ):
+                value = json.loads(text)  # orjson rounds integers beyond 64 bits.
+        except orjson.JSONDecodeError:
+            value = json.loads(text.decode())  # Python writes NaN and Infinity, which orjson refuses.
+            json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeError:
+        raise Malformed(NOT_UTF8) from None
+    except RecursionError:
+        raise Malformed(_TOO_DEEP) from None
+    except ValueError as error:
+        raise Malformed(f"it is not valid JSON ({getattr(error, 'msg', error)})") from None
+    if type(value) is not dict:
+        raise Malformed("it is not a JSON object")
+    if text.count(b"[") + text.count(b"{") > MAX_JSON_DEPTH and _is_too_deep(value):
+        raise Malformed(_TOO_DEEP)
+    return value
+
+
+_TOO_DEEP = f"its JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        inner = (each for outer in level for each in (outer.values() if type(outer) is dict else outer))
+        level = [each for each in inner if type(each) in (dict, list)]
+    return bool(level)
+
+
+def leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value that is not a record itself, by its dotted name."""
+    for key, value in record.items():
+        if type(value) is dict:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def lookup(record: dict[str, Any], name: str) -> Any:
+    if name in record or "." not in name:
+        return record.get(name)
+    return dict(leaves(record)).get(name)
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    if type(value) is float:
+        return float_text(value)
+    return str(value) if type(value) in (int, decimal.Decimal) else None
+
+
+def to_columns(records: Sequence[dict[str, Any]], columns: Columns) -> dict[str, pa.Array]:
+    """A value's type may differ from row to row, so all but audio become text."""
+    result = {}
+    for name in columns.names:
+        values = [lookup(record, name) for record in records]
+        if name in columns.audio:
+            result[name] = pa.array([value if type(value) is bytes else None for value in values], pa.large_binary())
+        elif name in columns.offset:  # An offset of the wrong type must not pass for none.
+            result[name] = pa.array([None if value is None else _as_text(value) or "?" for value in values], TEXT)
+        else:
+            result[name] = pa.array(list(map(_as_text, values)), TEXT)
+    return result

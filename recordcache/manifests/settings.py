@@ -1,0 +1,37 @@
+"""How a source is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from recordcache.manifests.columns import Columns
+from recordcache.model.units import Manifest
+
+_BATCH_BYTES = 8 << 20
+_AUDIO_BATCH_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class ReadSettings:
+    """The build options of the same names, as they apply to one source."""
+
+    columns: Sequence[str] = ()
+    no_speaker: Sequence[str] = ()
+    speaker_prefix: str = ""
+    audio_root: str | None = None
+    skip_malformed_rows: bool = False
+    unit_bytes: int = 32 << 20
+    probe_durations: str | None = None
+    embed_audio: bool = False
+
+    def mapped_columns(self, field: str) -> tuple[str, ...]:
+        """The names that `--column` gives for `field`."""
+        return tuple(name for key, _, name in (each.partition("=") for each in self.columns) if key == field)
+
+    def bytes_per_unit(self, manifest: Manifest, columns: Columns) -> int:
+        """Rows whose audio files must be opened are hundreds of times more work, so their units are smaller."""
+        probes = (columns.probes and not manifest.companions) or self.probe_durations == "all"
+        opens_files = not columns.audio and (probes or columns.offset or self.embed_audio)
+        return max(1, self.unit_bytes // 256) if opens_files else self.unit_bytes
+
+    def bytes_per_batch(self, manifest: Manifest, columns: Columns) -> int:
+        return min(self.bytes_per_unit(manifest, columns), _AUDIO_BATCH_BYTES if columns.audio else _BATCH_BYTES)

@@ -1,0 +1,1 @@
+"""What a build learns by looking at the audio."""

@@ -1,0 +1,92 @@
+"""Looks for audio files. A batch notes what it saw, and its shard is reused only while that holds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recordcache import storage
+from recordcache.audio.ref import file_info, is_present
+from recordcache.columnar import utf8
+from recordcache.columnar.utf8 import Mask
+from recordcache.measures.settings import AudioSettings
+from recordcache.model.batch import Batch
+from recordcache.model.paths import is_url
+from recordcache.model.units import Run
+
+# The states of a file of which only the existence mattered. Otherwise its state is its version, or NO_FILE.
+PRESENT = "present"
+ABSENT = "absent"
+NO_FILE = "no file"
+
+
+def state_of(path: str, run: Run) -> str:
+    info = file_info(path)
+    if info is None:
+        return NO_FILE
+    # Another machine may be the one to look at it next.
+    return info.version if run.one_machine else storage.at(path).portable_version(info.version)
+
+
+def are_unchanged(states: Sequence[tuple[str, str]]) -> bool:
+    return not states or all(storage.at(states[-1][0]).map(_is_unchanged, states))
+
+
+def _is_unchanged(seen: tuple[str, str]) -> bool:
+    path, state = seen
+    if state in (PRESENT, ABSENT):
+        return is_present(path) == (state == PRESENT)
+    info = file_info(path)
+    if info is None:
+        return state == NO_FILE
+    return state in (info.version, storage.at(path).portable_version(info.version))
+
+
+def may_open(batch: Batch) -> Mask:
+    """Local paths, and those below a folder that the user named. Other URLs in a manifest are never fetched."""
+    paths = batch.rows["audio_path"]
+    base = batch.unit.manifest.base
+    foreign = is_url(paths)
+    if foreign.any() and storage.is_remote(base):
+        foreign &= ~utf8.as_mask(pc.starts_with(paths, f"{base}/"))
+    return utf8.is_valid(paths) & ~foreign
+
+
+def _check_existence(batch: Batch, asked: Mask) -> tuple[Batch, Mask]:
+    """Of the `asked` rows, those whose audio is a local file that exists."""
+    paths = batch.rows["audio_path"]
+    local = np.flatnonzero(asked & utf8.is_valid(paths) & ~is_url(paths))
+    names = paths.take(local).to_pylist()
+    exists = np.zeros(len(paths), bool)
+    exists[local] = [is_present(name) for name in names]
+    return batch.having_seen(names, [PRESENT if found else ABSENT for found in exists[local]]), exists
+
+
+def to_be_copied(batch: Batch, settings: AudioSettings) -> Mask:
+    """The rows whose blob is made from their file: segments and, with --embed-audio, all."""
+    wanted = utf8.is_valid(batch.rows["offset"]) | settings.embed_audio
+    if not wanted.any():
+        return wanted
+    return wanted & ~utf8.is_valid(batch.rows["audio_bytes"]) & may_open(batch)
+
+
+def require_audio(batch: Batch, settings: AudioSettings) -> Batch:
+    """Drops the rows of written splits that fail --require-audio-bytes or --require-readable-audio."""
+    if not (settings.require_audio_bytes or settings.require_readable_audio):
+        return batch
+    has_bytes = utf8.is_valid(batch.rows["audio_bytes"]) | to_be_copied(batch, settings)
+    unreadable = batch.in_splits(*batch.unit.splits) & ~has_bytes
+    if not settings.require_audio_bytes:
+        batch, exists = _check_existence(batch, unreadable)
+        unreadable &= ~exists & ~is_url(batch.rows["audio_path"])
+    return batch.dropping("unreadable_audio", unreadable)
+
+
+def choose_blobs(batch: Batch, written: Mask, settings: AudioSettings) -> tuple[Batch, Mask]:
+    """The rows whose embedded audio becomes a blob: those that have no local file to stand in for it."""
+    embedded = written & utf8.is_valid(batch.rows["audio_bytes"])
+    if settings.always_stores_bytes or not embedded.any():
+        return batch, embedded
+    # No file holds the audio that a user's step has made.
+    batch, exists = _check_existence(batch, embedded & ~batch.is_edited("audio_bytes"))
+    return batch, embedded & ~exists

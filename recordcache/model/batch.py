@@ -1,0 +1,239 @@
+"""The element that flows between the stages of a build."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache.columnar import utf8
+from recordcache.columnar.ipc import batch_from_ipc, from_ipc, to_ipc
+from recordcache.columnar.utf8 import TEXT, Integers, Mask
+from recordcache.errors import UsageError
+from recordcache.model import schema
+from recordcache.model.fault import Fault
+from recordcache.model.schema import Kind
+from recordcache.model.units import Unit
+from recordcache.model.verdicts import Verdicts
+
+ARROW_TYPES = {
+    Kind.TEXT: TEXT,
+    Kind.CATEGORY: pa.dictionary(pa.int32(), TEXT),
+    Kind.SPLIT: pa.dictionary(pa.int8(), TEXT),
+    Kind.NUMBER: pa.float64(),
+    Kind.COUNT: pa.int64(),
+    Kind.FLAG: pa.bool_(),
+    Kind.BYTES: pa.large_binary(),
+}
+_TYPES = {each.name: ARROW_TYPES[each.kind] for each in schema.FIELDS}
+
+ROWS = pa.schema({each.name: _TYPES[each.name] for each in schema.FIELDS if each.is_read})
+DROPPED = pa.schema(
+    {
+        **{name: _TYPES[name] for name in schema.REJECT_FIELDS},
+        "split": TEXT,  # null if the row was dropped before it had one
+        "reason": TEXT,
+        "value": pa.float64(),
+        "limit": pa.float64(),
+        "detail": TEXT,
+    }
+)
+SEEN = pa.schema({"path": TEXT, "state": TEXT})
+
+# Later stages treat a row differently if a user's step gave it one of these.
+_WATCHED = ("audio_bytes", "duration", "split", "source")
+_WRITERS_OWN = ("audio_blob_path", "audio_blob_bytes", "has_speaker_id")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some consecutive rows of one manifest, with their place in the input and what was dropped from them.
+
+    A step of your own reads `rows`, and returns `keep(...)` or `with_columns(...)`. It must pass on every
+    batch, empty ones too. The other attributes are the build's bookkeeping.
+
+    Attributes:
+        unit: The unit that it was read from.
+        number: Its place in that unit, from 0.
+        last: Whether it is the unit's last.
+        rows: The rows that are still kept.
+        scanned: How many rows it had at first.
+        dropped: The others, each with its reason.
+        seen: The audio files that decided something, each with its state.
+        lines: How many lines of the manifest it covers, blank ones included.
+        size: Its share of the manifest's bytes.
+        numbered: Whether some ids are row numbers.
+        probes: Whether the manifest has no durations to go by.
+        fault: What stopped the reading after these rows.
+        reused: Whether it stands, empty, for a unit that an earlier run finished.
+        filtered: Whether the build's rules have judged it.
+        has_steps: Whether a user's step has dropped rows from it or changed it.
+        unchecked: Whether such a step has changed it since the rules last judged it.
+        edited: For some columns, the positions of the rows whose value a step changed.
+    """
+
+    unit: Unit
+    number: int
+    last: bool
+    rows: pa.RecordBatch = dataclasses.field(default_factory=lambda: pa.RecordBatch.from_pylist([], ROWS))
+    scanned: int = 0
+    dropped: pa.Table = dataclasses.field(default_factory=DROPPED.empty_table)
+    seen: pa.Table = dataclasses.field(default_factory=SEEN.empty_table)
+    lines: int = 0
+    size: int = 0
+    numbered: bool = False
+    probes: bool = False
+    fault: Fault | None = None
+    reused: bool = False
+    filtered: bool = False
+    has_steps: bool = False
+    unchecked: bool = False
+    edited: Mapping[str, Integers] = dataclasses.field(default_factory=dict)
+
+    @property
+    def source(self) -> str:
+        """The name of the rows' source or, if it has none, its path."""
+        return self.unit.manifest.source_name
+
+    def keep(self, mask: Any, reason: str) -> "Batch":
+        """Drops rows, and counts them.
+
+        Args:
+            mask: One boolean for each row: true to keep it. Null drops it too.
+            reason: A lower-case name. The dropped rows are counted as `skipped_<reason>`.
+
+        Returns:
+            A batch with the rows that are kept.
+
+        Raises:
+            UsageError: If the mask has another length than `rows`, or the reason is not such a name.
+        """
+        check_reason(reason)
+        if not hasattr(mask, "__len__") or len(mask) != self.rows.num_rows:
+            raise UsageError(f"the filter {reason!r} must give one boolean for each row of the batch that it is handed")
+        verdicts = Verdicts(self.rows.num_rows)
+        verdicts.reject(reason, ~utf8.as_mask(_conformed(mask, pa.bool_())))
+        return dataclasses.replace(self.without(verdicts), has_steps=True)
+
+    def with_columns(self, **columns: Any) -> "Batch":
+        """Replaces or adds columns. The build's rules then judge the rows again.
+
+        Args:
+            **columns: One value for each row, as a list or an array. A column that the record has no field for
+                goes to the cache's `S.columns.parquet`.
+
+        Returns:
+            A batch with the new columns.
+
+        Raises:
+            UsageError: If a column has the wrong length or type, or is one that the build derives from others.
+        """
+        for name in columns.keys() & _WRITERS_OWN:
+            raise UsageError(f"a step cannot set {name}; set audio_bytes or speaker_id, from which it follows")
+        try:
+            changed = self.replacing(**columns)
+        except (pa.ArrowException, TypeError) as error:
+            raise UsageError(f"a step gave {', '.join(columns)} values of the wrong number or type: {error}") from None
+        edited = dict(self.edited)
+        for name in columns.keys() & _WATCHED:
+            positions = changed.rows["position"].to_numpy()[_differs(self.column(name), changed.rows[name])]
+            edited[name] = np.union1d(edited.get(name, positions), positions)
+        return dataclasses.replace(changed, has_steps=True, unchecked=True, edited=edited)
+
+    def replacing(self, **columns: Any) -> "Batch":
+        """`with_columns` for the build's own stages, whose changes need no check."""
+        merged = dict(zip(self.rows.schema.names, self.rows.columns, strict=True))
+        for name, values in columns.items():
+            merged[name] = _conformed(values, _TYPES.get(name))
+        return dataclasses.replace(self, rows=pa.RecordBatch.from_pydict(merged))
+
+    def column(self, name: str) -> pa.Array:
+        """A field's column. It is all null if no stage has added it yet."""
+        return self.rows[name] if name in self.rows.schema.names else pa.nulls(self.rows.num_rows, _TYPES[name])
+
+    def is_edited(self, name: str) -> Mask:
+        """The rows whose value in this column was changed by a user's step."""
+        if name not in self.edited:
+            return np.zeros(self.rows.num_rows, bool)
+        return np.isin(self.rows["position"].to_numpy(), self.edited[name])
+
+    def has_transcript(self) -> Mask:
+        transcripts = self.rows["transcript"]
+        mask: Mask = utf8.is_valid(transcripts) & (np.diff(utf8.unpack(transcripts)[1]) > 0)
+        return mask
+
+    def has_audio(self) -> Mask:
+        return utf8.is_valid(self.rows["audio_path"]) | utf8.is_valid(self.rows["audio_bytes"])
+
+    def in_splits(self, *splits: str) -> Mask:
+        column = self.rows["split"]
+        chosen = np.array([name in splits for name in column.dictionary.to_pylist()], bool)
+        mask: Mask = chosen.take(column.indices.to_numpy())
+        return mask
+
+    def without(self, verdicts: Verdicts) -> "Batch":
+        """Moves the rows that `verdicts` rejects from `rows` to `dropped`."""
+        failed = np.flatnonzero(~verdicts.kept)
+        if not len(failed):
+            return self
+        dropped = {name: self.column(name).take(failed) for name in schema.REJECT_FIELDS}
+        dropped["split"] = dropped["split"].cast(TEXT)
+        if self.rows["audio_bytes"].null_count < self.rows.num_rows:
+            # The path beside embedded audio is seldom more than a name, which was joined to the source's folder.
+            has_bytes = self.rows["audio_bytes"].is_valid().take(failed)
+            dropped["audio_path"] = pc.if_else(has_bytes, None, dropped["audio_path"])
+        all_dropped = pa.concat_tables([self.dropped, pa.table(dropped | verdicts.columns(), DROPPED)])
+        kept = utf8.take_each(self.rows.columns, np.flatnonzero(verdicts.kept))
+        return dataclasses.replace(self, rows=pa.record_batch(kept, schema=self.rows.schema), dropped=all_dropped)
+
+    def dropping(self, reason: str, failing: Mask) -> "Batch":
+        """`without`, for a single reason."""
+        if not failing.any():
+            return self
+        verdicts = Verdicts(self.rows.num_rows)
+        verdicts.reject(reason, failing)
+        return self.without(verdicts)
+
+    def having_seen(self, paths: Sequence[str], states: Sequence[str]) -> "Batch":
+        return dataclasses.replace(self, seen=pa.concat_tables([self.seen, pa.table([paths, states], schema=SEEN)]))
+
+    def __reduce__(self) -> tuple[Callable[..., "Batch"], tuple[Any, ...]]:
+        # Arrow's own pickling copies whole buffers, however small the slice.
+        fields = dict(vars(self))
+        tables = {name: to_ipc(fields.pop(name)).to_pybytes() for name in ("rows", "dropped", "seen")}
+        return _restored, (fields, tables)
+
+
+def check_reason(reason: str) -> None:
+    if not re.fullmatch("[a-z][a-z0-9_]*", reason) or reason == "split":
+        raise UsageError(f"a reason is a lower-case name such as 'has_digits', other than 'split'; not {reason!r}")
+
+
+def constant(text: str, count: int) -> pa.Array:
+    """A column of categories that all are `text`."""
+    return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), pa.array([text], TEXT), safe=False)
+
+
+def _conformed(values: Any, kind: pa.DataType | None) -> pa.Array:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    array = values if isinstance(values, pa.Array) else pa.array(values)
+    if kind is None or array.type == kind:
+        return array
+    if pa.types.is_dictionary(kind):
+        array = array.cast(TEXT).dictionary_encode()
+    return array.cast(kind)
+
+
+def _differs(old: pa.Array, new: pa.Array) -> Mask:
+    are_equal = utf8.as_mask(pc.equal(old, new))
+    return ~are_equal & (utf8.is_valid(old) | utf8.is_valid(new))
+
+
+def _restored(fields: dict[str, Any], tables: dict[str, bytes]) -> Batch:
+    rows = batch_from_ipc(tables.pop("rows"))
+    return Batch(**fields, rows=rows, **{name: from_ipc(data) for name, data in tables.items()})

@@ -1,0 +1,38 @@
+"""Audio paths: from a manifest's to a record's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache.columnar import utf8
+from recordcache.columnar.utf8 import Mask
+
+
+def is_url(paths: pa.Array) -> Mask:
+    if not len(utf8.find(utf8.unpack(paths)[0], lambda part: part == ord(":"))):
+        return np.zeros(len(paths), bool)
+    return utf8.as_mask(pc.match_substring_regex(paths, "^[A-Za-z][A-Za-z0-9+.-]*://"))
+
+
+def resolved(paths: pa.Array, base: str) -> pa.Array:
+    """Joins relative paths to `base`, with no clean-up of `.` or `..`."""
+    data, offsets = utf8.unpack(paths)
+    if not len(data):
+        return paths
+    as_they_are = data.take(offsets[:-1], mode="clip") == ord("/")
+    if not as_they_are.all():
+        as_they_are |= is_url(paths)
+    if as_they_are.all():
+        return paths
+    joined = utf8.join(base.rstrip("/") + "/", paths)
+    return pc.if_else(as_they_are, paths, joined) if as_they_are.any() else joined
+
+
+def move_paths(paths: pa.Array, ids: pa.Array, folders: Sequence[tuple[str, str]]) -> tuple[pa.Array, pa.Array]:
+    """Applies the first pair of old and new folder that fits each path. An id that is the path moves with it."""
+    moved = paths
+    for old, new in reversed(folders):
+        moved = pc.if_else(pc.starts_with(paths, old), pc.utf8_replace_slice(paths, 0, len(old), new), moved)
+    return moved, pc.if_else(pc.equal(ids, paths).fill_null(False), moved, ids)

@@ -1,0 +1,33 @@
+"""The counters of a split. Each reason for dropping a row has one, named `skipped_` plus the reason."""
+
+Counters = dict[str, int]
+
+RATES = ("chars_per_second", "words_per_second", "duration_per_char", "duration_per_word")
+
+# Every summary has these, even at zero, and in this order. Other reasons follow them once they have taken a row.
+ALWAYS_COUNTED = (
+    "malformed",
+    "missing_transcript",
+    "missing_audio",
+    "missing_duration",
+    "audio_too_short",
+    "audio_too_long",
+    "too_short",
+    "too_long",
+    "symbol_ratio",
+    "no_alnum",
+    *(f"{rate}_too_{side}" for rate in RATES for side in ("low", "high")),
+    "split",
+    "unreadable_audio",
+)
+
+
+def zero_counters() -> Counters:
+    return dict.fromkeys(["scanned", "selected", *(f"skipped_{reason}" for reason in ALWAYS_COUNTED)], 0)
+
+
+def drops(counters: Counters) -> dict[str, int]:
+    """The reasons that took rows, largest first. Rows of another split are not among them."""
+    taken = {name.removeprefix("skipped_"): n for name, n in counters.items() if name.startswith("skipped_") and n}
+    taken.pop("split", None)
+    return dict(sorted(taken.items(), key=lambda item: -item[1]))

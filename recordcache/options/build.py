@@ -1,0 +1,325 @@
+"""The options of a build."""
+
+import copy
+import dataclasses
+import difflib
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recordcache.errors import UsageError
+from recordcache.options.declare import Option, Stored, StrPath, declared, option
+from recordcache.options.running import NOT_NEGATIVE, POSITIVE, RUNNING, RunOptions
+from recordcache.options.source import Source
+
+COLUMN_FIELDS = ("transcript", "speaker", "duration", "id", "path", "audio")
+
+_PREFIX_SEPARATOR = re.compile(r"=(?=/|\w+://)")
+_SOURCES = "sources"
+_CACHE = "cache"
+_SPLITS = "splits"
+_FILTERS = "filters"
+
+# Version 0.1 stored these options in every summary. Newer ones are stored only when they are set.
+_ALWAYS = {"stored": Stored.ALWAYS}
+_ROW_SETTING = {"stored": Stored.ALWAYS, "per_source": True}
+_SOURCE_LIST = {"stored": Stored.NEVER, "is_path": True}  # The summary lists the sources apart from the options.
+
+_SOURCE_KEYS = (
+    Option("path", "path", str, False, dataclasses.MISSING, None, _SOURCES, is_path=True),
+    Option("name", "name", str, False, None, None, _SOURCES),
+    Option("split", "split", str, False, None, None, _SOURCES, choices=("train", "validation", "test")),
+)
+
+
+def _limit(help: str, default: float, **details: Any) -> Any:
+    return option(_FILTERS, f"drop rows {help}", default, **_ROW_SETTING, **details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions(RunOptions):
+    """The flags of `recordcache build`, with `_` for `-`. A flag that repeats is a list.
+
+    `sources` has no flag. It lists sources that have a name, a split or settings of their own, each as a `Source`
+    or as a dict of its arguments.
+
+    Raises:
+        UsageError: If a value has the wrong type, is out of range, or contradicts another.
+    """
+
+    dataset_sources: Sequence[StrPath] = option(
+        _SOURCES, "a manifest, a folder of them, or a glob", (), flag="--dataset-source", **_SOURCE_LIST
+    )
+    validation_dataset_sources: Sequence[StrPath] = option(
+        _SOURCES,
+        "a source that fills validation; with any, both fractions are 0",
+        (),
+        flag="--validation-dataset-source",
+        **_SOURCE_LIST,
+    )
+    test_dataset_sources: Sequence[StrPath] = option(
+        _SOURCES,
+        "a source that fills test, which is then written; with any, --test-fraction is 0",
+        (),
+        flag="--test-dataset-source",
+        **_SOURCE_LIST,
+    )
+    sources: Sequence[Source] = ()
+    columns: Sequence[str] = option(
+        _SOURCES,
+        f"read FIELD ({', '.join(COLUMN_FIELDS)}) from column NAME",
+        (),
+        flag="--column",
+        metavar="FIELD=NAME",
+        **_ROW_SETTING,
+    )
+    no_speaker: Sequence[str] = option(
+        _SOURCES, "a speaker that stands for none, such as N/A", (), metavar="VALUE", **_ROW_SETTING
+    )
+    speaker_prefix: str = option(
+        _SOURCES, "put TEXT before each speaker; for a source in a recipe", "", metavar="TEXT", per_source=True
+    )
+    audio_root: StrPath | None = option(
+        _SOURCES,
+        "the folder that relative audio paths start from",
+        None,
+        is_path=True,
+        goes_into_records=True,
+        **_ROW_SETTING,
+    )
+    probe_durations: str | None = option(
+        _SOURCES,
+        "read audio headers although a manifest has durations: for rows with none, or for all rows",
+        None,
+        choices=("missing", "all"),
+        **_ROW_SETTING,
+    )
+    skip_malformed_rows: bool = option(
+        _SOURCES, "count broken rows as skipped_malformed and go on", False, **_ROW_SETTING
+    )
+
+    record_cache_dir: StrPath = option(_CACHE, "the folder to publish into", is_path=True, stored=Stored.NEVER)
+    tokenizer: str = option(
+        _CACHE,
+        "the trainer's tokenizer; `character` lowercases transcripts",
+        "sentencepiece",
+        choices=("sentencepiece", "character"),
+        **_ALWAYS,
+    )
+    tokenizer_model: StrPath | None = option(
+        _CACHE,
+        "fill token_lengths with this SentencePiece model. The trainer never recomputes them, so it must be the"
+        " model that you will train with",
+        None,
+        is_path=True,
+        **_ALWAYS,
+    )
+    audio_path_prefixes: Sequence[str] = option(
+        _CACHE,
+        "write audio paths below the folder OLD as below NEW, where the trainer will find them",
+        (),
+        flag="--audio-path-prefix",
+        metavar="OLD=NEW",
+        **_ROW_SETTING,
+    )
+    embed_audio: bool = option(_CACHE, "copy audio files into blobs, so that the cache can move", False, **_ROW_SETTING)
+    unique_ids: bool = option(
+        _CACHE, "add #repeat-2, #repeat-3, ... to an utterance id that came up before", False, **_ALWAYS
+    )
+    compression: str = option(
+        _CACHE,
+        "`zstd` writes seekable S.jsonl.zst, which the trainer cannot read",
+        "none",
+        choices=("none", "zstd"),
+        **_ALWAYS,
+    )
+    rejects: bool = option(_CACHE, "do not write rejects.jsonl.zst, the list of dropped rows", True, **_ALWAYS)
+    overwrite: bool = option(
+        _CACHE, "replace files in the way that are not a cache's, but never a source", False, stored=Stored.NEVER
+    )
+
+    seed: int = option(_SPLITS, "seed of the hash that splits speakers", 13, bounds=(0, 2**64 - 1), **_ALWAYS)
+    val_fraction: float = option(_SPLITS, "share of speakers for validation", 0.1, bounds=NOT_NEGATIVE, **_ALWAYS)
+    test_fraction: float = option(
+        _SPLITS, "share of speakers held out for testing", 0.1, bounds=NOT_NEGATIVE, **_ALWAYS
+    )
+    write_test_split: bool = option(_SPLITS, "also write test.jsonl", False, **_ALWAYS)
+    max_train_samples: int | None = option(
+        _SPLITS, "keep the first N train records", None, bounds=NOT_NEGATIVE, **_ALWAYS
+    )
+    max_val_samples: int | None = option(
+        _SPLITS, "keep the first N validation records", None, bounds=NOT_NEGATIVE, **_ALWAYS
+    )
+
+    min_audio_duration_sec: float = _limit("that last fewer seconds", 0.01)
+    max_audio_duration_sec: float = _limit("that last more seconds", 30.0)
+    min_transcript_chars: int = _limit("with fewer characters", 1, bounds=POSITIVE)
+    max_transcript_chars: int = _limit("with more characters", 400)
+    max_symbol_ratio: float = _limit("with a larger share of symbols", 0.5)
+    min_chars_per_second: float = _limit("with fewer characters a second", 0.0)
+    max_chars_per_second: float = _limit("with more characters a second", math.inf)
+    min_words_per_second: float = _limit("with fewer words a second", 0.0)
+    max_words_per_second: float = _limit("with more words a second", math.inf)
+    min_duration_per_char: float = _limit("with fewer seconds a character", 0.0)
+    max_duration_per_char: float = _limit("with more seconds a character", math.inf)
+    min_duration_per_word: float = _limit("with fewer seconds a word", 0.0)
+    max_duration_per_word: float = _limit("with more seconds a word", math.inf)
+    require_readable_audio: bool = option(
+        _FILTERS, "drop rows whose local audio file does not exist", False, **_ROW_SETTING
+    )
+    require_audio_bytes: bool = option(
+        _FILTERS, "drop rows with no embedded audio; always store it as a blob", False, **_ROW_SETTING
+    )
+
+    fresh: bool = option(RUNNING, "ignore the work of earlier runs", False, stored=Stored.NEVER)
+    work_dir: StrPath | None = option(
+        RUNNING,
+        "where to keep shards for resuming, if not in the cache's .recordcache folder",
+        None,
+        is_path=True,
+        stored=Stored.NEVER,
+    )
+    unit_bytes: int = option(
+        RUNNING, "input bytes in one unit of work", 32 << 20, bounds=POSITIVE, stored=Stored.NEVER, per_source=True
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_row_settings()
+        given = [self.sources] if isinstance(self.sources, Source | Mapping | str | os.PathLike) else self.sources
+        object.__setattr__(self, "sources", tuple(self._checked_source(each, n) for n, each in enumerate(given, 1)))
+        self._check_sources()
+        if self.val_fraction + self.test_fraction >= 1:
+            raise UsageError(
+                "--val-fraction and --test-fraction must add up to less than 1, or nothing is left to train on"
+            )
+        if self.write_test_split and not (self.has_source_for("test") or self.fractions["test"]):
+            raise UsageError("--write-test-split needs --test-fraction above 0, and no --validation-dataset-source")
+        if self.tokenizer_model and self.tokenizer != "sentencepiece":
+            raise UsageError("--tokenizer-model is a SentencePiece model, so it cannot go with --tokenizer character")
+        if self.max_train_samples == 0:
+            raise UsageError("--max-train-samples 0 would leave the train split empty; give 1 or more")
+        if self.max_val_samples == 0:
+            raise UsageError("--max-val-samples 0 would leave the validation split empty; give 1 or more")
+
+    def _check_row_settings(self) -> None:
+        if self.min_audio_duration_sec <= 0:
+            raise UsageError("--min-audio-duration-sec must be above 0")
+        flags = {each.name: each.flag for each in declared(BuildOptions)}
+        for low in (name for name in flags if name.startswith("min_")):
+            high = "max_" + low.removeprefix("min_")
+            if high in flags and getattr(self, high) < getattr(self, low):
+                raise UsageError(f"{flags[high]} ({getattr(self, high)}) is below {flags[low]} ({getattr(self, low)})")
+        if not all(old and new for old, _, new in (each.partition("=") for each in self.audio_path_prefixes)):
+            raise UsageError("--audio-path-prefix takes OLD=NEW, such as s3://bucket/corpus=/mnt/corpus")
+        for mapping in self.columns:
+            field, _, name = mapping.partition("=")
+            if field not in COLUMN_FIELDS or not name:
+                raise UsageError(
+                    f"--column takes FIELD=NAME, where FIELD is one of {', '.join(COLUMN_FIELDS)}; not {mapping!r}"
+                )
+
+    def _checked_source(self, given: Any, number: int) -> Source:
+        if isinstance(given, Source):
+            values = {"path": given.path, "name": given.name, "split": given.split, **given.settings}
+        else:
+            values = dict(given) if isinstance(given, Mapping) else {"path": given}
+        known = {each.name: each for each in source_options()}
+        try:
+            if "path" not in values:
+                raise UsageError("it has no path")
+            for key in values.keys() - known.keys():
+                raise UsageError(unknown_source_key(key))
+            source = Source(**{key: known[key].checked(value, key) for key, value in values.items()})
+            self.for_source(source)._check_row_settings()
+        except UsageError as error:
+            raise UsageError(f"source {values.get('name') or number}: {error}") from None
+        return source
+
+    def _check_sources(self) -> None:
+        if not (self.dataset_sources or any(each.split in (None, "train") for each in self.sources)):
+            raise UsageError("give at least one --dataset-source, or a recipe with a source for training")
+        names = [each.name for each in self.sources if each.name]
+        for name in names:
+            if names.count(name) > 1:
+                raise UsageError(f"two sources have the name {name!r}; give each its own")
+
+    def for_source(self, source: Source) -> "BuildOptions":
+        """These options with the source's own settings in their place."""
+        changed = copy.copy(self)
+        vars(changed).update(source.settings)
+        return changed
+
+    @property
+    def all_sources(self) -> list[Source]:
+        """The sources of the flags and of `sources`, in the order in which they are read."""
+        return [
+            *(Source(path) for path in self.dataset_sources),
+            *self.sources,
+            *(Source(path, split="validation") for path in self.validation_dataset_sources),
+            *(Source(path, split="test") for path in self.test_dataset_sources),
+        ]
+
+    def has_source_for(self, split: str) -> bool:
+        return any(each.split == split for each in self.all_sources)
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """The shares of speakers that are held out. A source that is named for a split takes their place."""
+        if self.has_source_for("validation") or all(each.split for each in self.all_sources):
+            return {"validation": 0.0, "test": 0.0}
+        return {"validation": self.val_fraction, "test": 0.0 if self.has_source_for("test") else self.test_fraction}
+
+    def splits_of(self, source: Source) -> tuple[str, ...]:
+        """The written splits that the source's rows can go to."""
+        if source.split:
+            return (source.split,)
+        splits = ["train"]
+        if self.fractions["validation"]:
+            splits.append("validation")
+        if self.fractions["test"] and self.write_test_split:
+            splits.append("test")
+        return tuple(splits)
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """The splits that the build writes."""
+        filled = {split for source in self.all_sources for split in self.splits_of(source)}
+        return tuple(split for split in ("train", "validation", "test") if split in filled)
+
+    @property
+    def cache_dir(self) -> str:
+        return str(self.record_cache_dir)
+
+    @property
+    def compressed(self) -> bool:
+        return self.compression == "zstd"
+
+    @property
+    def sample_limits(self) -> dict[str, int]:
+        limits = {"train": self.max_train_samples, "validation": self.max_val_samples}
+        return {split: limit for split, limit in limits.items() if limit is not None and split in self.splits}
+
+    @property
+    def moved_folders(self) -> tuple[tuple[str, str], ...]:
+        """`--audio-path-prefix` as pairs that end in a slash. OLD may have `=` in it, as partitioned folders do."""
+        pairs = (
+            _PREFIX_SEPARATOR.split(each, maxsplit=1) if _PREFIX_SEPARATOR.search(each) else each.split("=", 1)
+            for each in self.audio_path_prefixes
+        )
+        return tuple((old.rstrip("/") + "/", new.rstrip("/") + "/") for old, new in pairs)
+
+
+def source_options() -> list[Option]:
+    """What a `Source` can be given."""
+    return [*_SOURCE_KEYS, *(each for each in declared(BuildOptions) if each.per_source)]
+
+
+def unknown_source_key(key: str) -> str:
+    if key in (each.name for each in declared(BuildOptions)):
+        return f"{key} applies to the whole cache, so it cannot differ by source; move it to the top"
+    nearest = difflib.get_close_matches(key, [each.name for each in source_options()], n=1, cutoff=0)
+    return f"there is no setting {key!r}; did you mean {nearest[0]}?"

@@ -1,0 +1,1 @@
+"""Resolves a build's options, once, into the small settings and stages that do the work."""

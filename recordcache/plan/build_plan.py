@@ -1,0 +1,72 @@
+"""The settings of every stage, for every source."""
+
+from dataclasses import dataclass
+
+from recordcache.cleaning.transcripts import TextCleaning
+from recordcache.codec.checksums import fingerprint
+from recordcache.manifests.settings import ReadSettings
+from recordcache.measures.settings import AudioSettings
+from recordcache.model.units import Manifest, Unit
+from recordcache.options import BuildOptions
+from recordcache.plan.sources import options_of, read_settings
+from recordcache.rules import RULES_VERSION, rule_classes
+from recordcache.rules.base import Rule
+from recordcache.selection.splits import Splitter
+from recordcache.shards import receipts
+from recordcache.shards.settings import ShardSettings
+from recordcache.shards.tokens import Tokenizer
+
+
+@dataclass(frozen=True)
+class SourcePlan:
+    """What is done to the rows of one source. Together with the input, this decides the source's shards."""
+
+    reading: ReadSettings
+    cleaning: TextCleaning
+    audio: AudioSettings
+    rules: tuple[Rule, ...]
+    moved_folders: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, options: BuildOptions) -> "SourcePlan":
+        rules = (options.pick(rule_class) for rule_class in rule_classes())
+        return options.pick(
+            cls,
+            reading=read_settings(options),
+            cleaning=options.pick(TextCleaning),
+            audio=options.pick(AudioSettings),
+            rules=tuple(rule for rule in rules if rule.is_active),
+        )
+
+
+class BuildPlan:
+    """A build's options, resolved. Each stage takes from it only the settings that it uses.
+
+    Attributes:
+        shards: How batches are written.
+
+    Raises:
+        UsageError: If a setting turns out to be wrong, such as a tokenizer model that is none.
+    """
+
+    def __init__(self, options: BuildOptions) -> None:
+        tokenizer = Tokenizer.at(str(options.tokenizer_model)) if options.tokenizer_model else None
+        self.shards = options.pick(ShardSettings, tokenizer=tokenizer, limited_splits=tuple(options.sample_limits))
+        with_settings = [number for number, source in enumerate(options.sources) if source.settings]
+        self._sources = {key: SourcePlan.of(options_of(options, key)) for key in [None, *with_settings]}
+        self._by_speaker = Splitter(options.seed, options.fractions["validation"], options.fractions["test"])
+
+    def source(self, manifest: Manifest) -> SourcePlan:
+        return self._sources.get(manifest.own_settings, self._sources[None])
+
+    def splitter(self, manifest: Manifest) -> Splitter:
+        if manifest.pinned or not (self._by_speaker.val_fraction or self._by_speaker.test_fraction):
+            return Splitter(fixed=manifest.splits[0])
+        return self._by_speaker
+
+    def fingerprint(self, manifest: Manifest) -> str:
+        """Of all the settings that decide this manifest's shards, and of no others."""
+        return fingerprint(RULES_VERSION, self.source(manifest), self.splitter(manifest), self.shards)
+
+    def unit_folder(self, unit: Unit) -> str:
+        return receipts.unit_folder(unit, self.fingerprint(unit.manifest))

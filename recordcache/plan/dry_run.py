@@ -1,0 +1,92 @@
+"""What a build would read and drop, judged by a sample. It writes nothing and starts no pipeline."""
+
+import collections
+import dataclasses
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow.compute as pc
+
+from recordcache.manifests.columns import Columns
+from recordcache.manifests.planning import Planned, place_units, plan_manifest
+from recordcache.manifests.reading import read_unit
+from recordcache.manifests.sources import Listing
+from recordcache.model.batch import Batch
+from recordcache.model.units import Run
+from recordcache.options import BuildOptions
+from recordcache.plan import stages
+from recordcache.plan.build_plan import BuildPlan
+from recordcache.plan.sources import find_manifests
+from recordcache.shards.clips import store_audio
+
+_MOST_MANIFESTS = 24
+_MOST_UNITS = 24
+_ROWS_PER_UNIT = 500
+_UNIT_BYTES = 8 << 20
+
+
+@dataclass
+class Preview:
+    """The result of a dry run.
+
+    Attributes:
+        listing: The manifests that a build would read.
+        columns: Each choice of columns, with the sampled manifests that it was made for.
+        sampled: How many rows were judged.
+        outcomes: Those rows by their split, or by the reason for dropping them.
+        audio_paths: Of the sampled rows that are kept and need their file.
+        notes: What a build would say about the sampled manifests.
+    """
+
+    listing: Listing
+    columns: dict[Columns, list[str]] = field(default_factory=dict)
+    sampled: int = 0
+    outcomes: collections.Counter[str] = field(default_factory=collections.Counter)
+    audio_paths: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def preview_build(options: BuildOptions) -> Preview:
+    """Raises an `InputError` for a fault that the sample shows."""
+    plan = BuildPlan(dataclasses.replace(options, unit_bytes=min(options.unit_bytes, _UNIT_BYTES)))
+    preview = Preview(find_manifests(options))
+    manifests = preview.listing.manifests
+    firsts = {manifest.source: manifest.number for manifest in reversed(manifests)}
+    numbers = sorted({*firsts.values(), *range(0, len(manifests), len(manifests) // _MOST_MANIFESTS + 1)})
+    planned = (plan_manifest(manifests[number], plan.source(manifests[number]).reading) for number in numbers)
+    for unit in place_units((_thinned(each, _MOST_UNITS // len(numbers)) for each in planned), Run("", "", None)):
+        preview.notes += unit.notes
+        # A fault follows the rows before it.
+        batches = list(itertools.islice(read_unit(unit, plan.source(unit.manifest).reading), 2))
+        if batches[-1].fault:
+            raise batches[-1].fault.error()
+        if unit.range.layout is not None:
+            paths = preview.columns.setdefault(unit.range.layout.columns, [])
+            if unit.manifest.path not in paths:
+                paths.append(unit.manifest.path)
+        _count(_first_rows(batches[0]), preview, plan)
+    return preview
+
+
+def _thinned(planned: Planned, most_units: int) -> Planned:
+    return dataclasses.replace(planned, ranges=planned.ranges[:: len(planned.ranges) // max(most_units, 1) + 1])
+
+
+def _first_rows(batch: Batch) -> Batch:
+    def before_the_end(table: Any) -> Any:
+        return table.filter(pc.less(table["position"], _ROWS_PER_UNIT))
+
+    scanned = min(batch.scanned, _ROWS_PER_UNIT)
+    return dataclasses.replace(
+        batch, rows=before_the_end(batch.rows), dropped=before_the_end(batch.dropped), scanned=scanned
+    )
+
+
+def _count(batch: Batch, preview: Preview, plan: BuildPlan) -> None:
+    for stage in (*stages.FILTERING, *stages.SPLITTING):
+        batch = stage(batch, plan)
+    batch = store_audio(batch, plan.source(batch.unit.manifest).audio, store=lambda split, contents: None)
+    preview.outcomes.update(batch.rows["split"].to_pylist() + batch.dropped["reason"].to_pylist())
+    preview.sampled += batch.scanned
+    preview.audio_paths += batch.rows["audio_path"].filter(batch.rows["audio_bytes"].is_null()).drop_null().to_pylist()

@@ -1,0 +1,62 @@
+"""The stages between reading a batch and writing it. The pipeline and `--dry-run` both run these.
+
+Each is a plain function from batch to batch, which hands its own settings to the code that does the work.
+"""
+
+from collections.abc import Callable, Mapping
+
+from recordcache.cache import blobs
+from recordcache.cleaning.transcripts import clean_transcripts
+from recordcache.coordination import runs
+from recordcache.errors import UsageError
+from recordcache.measures.audio_files import require_audio
+from recordcache.measures.durations import probe_durations
+from recordcache.model.batch import Batch
+from recordcache.plan.build_plan import BuildPlan
+from recordcache.plan.edits import check_edits
+from recordcache.rules.base import apply_rules
+from recordcache.selection.splits import assign_splits
+from recordcache.shards.clips import store_audio
+from recordcache.storage import Bytes
+
+Stage = Callable[[Batch, BuildPlan], Batch]
+
+
+def clean_text(batch: Batch, plan: BuildPlan) -> Batch:
+    return clean_transcripts(batch, plan.source(batch.unit.manifest).cleaning)
+
+
+def probe_audio(batch: Batch, plan: BuildPlan) -> Batch:
+    return probe_durations(batch, plan.source(batch.unit.manifest).audio)
+
+
+def filter_rows(batch: Batch, plan: BuildPlan) -> Batch:
+    return apply_rules(batch, plan.source(batch.unit.manifest).rules)
+
+
+def check_steps(batch: Batch, plan: BuildPlan) -> Batch:
+    return check_edits(batch, plan.source(batch.unit.manifest).rules)
+
+
+def split_rows(batch: Batch, plan: BuildPlan) -> Batch:
+    return assign_splits(batch, plan.splitter(batch.unit.manifest))
+
+
+def look_for_audio(batch: Batch, plan: BuildPlan) -> Batch:
+    return require_audio(batch, plan.source(batch.unit.manifest).audio)
+
+
+def write_blobs(batch: Batch, plan: BuildPlan) -> Batch:
+    def store(split: str, contents: Mapping[str, Bytes]) -> None:
+        with runs.working(batch.unit.run):
+            blobs.store_blobs(plan.shards.blob_folder(plan.unit_folder(batch.unit), split), contents)
+
+    if batch.column("split").null_count:
+        raise UsageError("WriteShards needs rows that have a split; put AssignSplits before it")
+    if not batch.rows.num_rows:
+        return batch
+    return store_audio(batch, plan.source(batch.unit.manifest).audio, store)
+
+
+FILTERING: tuple[Stage, ...] = (clean_text, probe_audio, filter_rows)
+SPLITTING: tuple[Stage, ...] = (split_rows, look_for_audio)

@@ -1,0 +1,76 @@
+"""What a rule is, and what it is given."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import pyarrow as pa
+
+from recordcache.columnar import utf8
+from recordcache.columnar.utf8 import Floats, Integers
+from recordcache.model.batch import Batch
+from recordcache.model.verdicts import Verdicts
+
+
+class Rows:
+    """The rows that the rules judge. `rows[name]` is an Arrow column. What several rules need is worked out once."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def __len__(self) -> int:
+        return int(self.batch.rows.num_rows)
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return self.batch.rows[name]
+
+    @functools.cached_property
+    def lengths(self) -> Integers:
+        """Of the transcripts, in code points."""
+        return utf8.lengths(self["transcript"])
+
+    @functools.cached_property
+    def seconds(self) -> Floats:
+        """The durations. NaN stands for none."""
+        seconds: Floats = self["duration"].to_numpy(zero_copy_only=False)
+        return seconds
+
+
+@dataclass(frozen=True)
+class Rule(abc.ABC):
+    """Drops some rows. A subclass is a frozen dataclass whose fields are its settings.
+
+    A field that has the name of a build option is given that option's value, which can differ by source.
+    The fields are also the rule's fingerprint, so shards are made again when one changes.
+
+    Attributes:
+        reasons: Each reason that it can give, with the flag that governs it, or "" if there is none.
+    """
+
+    reasons: ClassVar[Mapping[str, str]]
+
+    @property
+    def is_active(self) -> bool:
+        """False if its settings let every row pass. It then costs a build nothing."""
+        return True
+
+    @abc.abstractmethod
+    def judge(self, rows: Rows, verdicts: Verdicts) -> None:
+        """Rejects the rows that fail. Those that an earlier rule has rejected are still there, and may lack values."""
+
+
+def apply_rules(batch: Batch, rules: Sequence[Rule]) -> Batch:
+    """Drops each row that fails a rule, for the first reason that applies."""
+    return dataclasses.replace(batch.without(judge(batch, rules)), filtered=True, unchecked=False)
+
+
+def judge(batch: Batch, rules: Sequence[Rule]) -> Verdicts:
+    rows = Rows(batch)
+    verdicts = Verdicts(len(rows))
+    if len(rows):
+        for rule in rules:
+            rule.judge(rows, verdicts)
+    return verdicts

@@ -1,0 +1,1 @@
+"""Decides which split a row goes to."""

@@ -1,0 +1,84 @@
+"""Which split a row belongs to."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache.columnar import utf8
+from recordcache.columnar.utf8 import Floats
+from recordcache.model.batch import Batch
+from recordcache.model.schema import SPLITS
+
+_SPLIT_NAMES = pa.array(SPLITS, utf8.TEXT)
+_KNOWN_PER_SPEAKER = 4  # With more than this, searching them costs more than it saves.
+
+
+def scores(keys: pa.Array, seed: int) -> Floats:
+    """Each key's place between 0 and 1."""
+    salted = utf8.join(f"{seed}:", keys).cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    sha256 = hashlib.sha256
+    digests = b"".join([sha256(key).digest() for key in salted])
+    return np.frombuffer(digests, ">u8")[::4].astype(np.float64) / 2.0**64
+
+
+_known_speakers: dict[int, tuple[pa.Array, Floats]] = {}  # by seed, with their scores
+
+
+def _speaker_scores(speakers: pa.Array, seed: int) -> Floats:
+    """The same speakers turn up in batch after batch, and finding one is quicker than hashing it."""
+    known, known_scores = _known_speakers.get(seed) or (speakers[:0], np.empty(0))
+    if len(known) > _KNOWN_PER_SPEAKER * len(speakers):
+        known = speakers[:0]
+        known_scores = np.empty(0)
+    places = pc.index_in(speakers, known).fill_null(-1).to_numpy(zero_copy_only=False, writable=True)
+    if len(new := np.flatnonzero(places < 0)):
+        places[new] = len(known) + np.arange(len(new))
+        known = pa.concat_arrays([known, speakers.take(new)])
+        known_scores = np.concatenate([known_scores, scores(speakers.take(new), seed)])
+        _known_speakers[seed] = known, known_scores
+    result: Floats = known_scores[places]
+    return result
+
+
+def _row_scores(rows: pa.RecordBatch, seed: int) -> Floats:
+    speakers = rows["speaker_id"]
+    has_speaker = utf8.is_valid(speakers)
+    result = np.empty(rows.num_rows)
+    result[has_speaker] = _speaker_scores(speakers.dictionary, seed)[speakers.indices.drop_null().to_numpy()]
+    if speakers.null_count:
+        result[~has_speaker] = scores(rows["utterance_id"].filter(~has_speaker), seed)
+    return result
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Splits rows by a hash of their speaker or, for a row with none, of its id.
+
+    Attributes:
+        seed: Of the hash.
+        val_fraction: The share of speakers that go to validation.
+        test_fraction: The share that is held out for testing.
+        fixed: If set, every row goes to this split instead.
+    """
+
+    seed: int = 0
+    val_fraction: float = 0
+    test_fraction: float = 0
+    fixed: str | None = None
+
+
+def assign_splits(batch: Batch, splitter: Splitter) -> Batch:
+    """Adds the `split` column. A row that a user's step has given a split keeps it."""
+    if splitter.fixed:
+        codes = np.full(batch.rows.num_rows, SPLITS.index(splitter.fixed))
+    else:
+        train_end = max(0.0, 1.0 - splitter.val_fraction - splitter.test_fraction)
+        bounds = [train_end, train_end + splitter.val_fraction]
+        codes = np.searchsorted(bounds, _row_scores(batch.rows, splitter.seed), side="right")
+    splits = pa.DictionaryArray.from_arrays(codes.astype(np.int8), _SPLIT_NAMES)
+    if "split" in batch.edited:
+        splits = pc.coalesce(batch.rows["split"].cast(utf8.TEXT), splits.cast(utf8.TEXT))
+    return batch.replacing(split=splits)

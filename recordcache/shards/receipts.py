@@ -1,0 +1,163 @@
+"""A receipt says what one batch became. Totals, resuming and progress all rest on receipts."""
+
+import dataclasses
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from recordcache import storage
+from recordcache.codec.checksums import Checksum, fingerprint, read_sealed, seal
+from recordcache.columnar.ipc import from_ipc
+from recordcache.coordination.runs import run_path
+from recordcache.errors import CacheError
+from recordcache.model.fault import Fault
+from recordcache.model.units import Unit
+
+# The kinds of file in a shard. The functions below give those that it has for each split.
+DROPPED = "dropped.arrow"
+SEEN = "seen.arrow"
+
+
+def records_kind(split: str) -> str:
+    return f"{split}.jsonl.zst"
+
+
+def frames_kind(split: str) -> str:
+    return f"{split}.frames"
+
+
+def sidecars_kind(split: str) -> str:
+    return f"{split}.sidecars.arrow"
+
+
+def columns_kind(split: str) -> str:
+    return f"{split}.columns.arrow"
+
+
+def originals_kind(split: str) -> str:
+    return f"{split}.originals.arrow"
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a shard holds for one split."""
+
+    records: int = 0
+    size: int = 0  # of its JSON Lines, uncompressed
+    num_samples: int = 0
+    blobs: int = 0
+    remote_paths: int = 0  # records whose only audio is a URL
+
+    def __add__(self, other: "Written") -> "Written":
+        return Written(*map(operator.add, dataclasses.astuple(self), dataclasses.astuple(other)))
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The checkpoint of one batch.
+
+    Attributes:
+        folder: Where its unit's shards are.
+        number: The batch's place in the unit.
+        last: Whether it is the unit's last.
+        scanned: How many rows it had.
+        lines: How many lines of the manifest it covers.
+        size: Its share of the manifest's bytes.
+        splits: What it gave to each split.
+        drops: For each split, how many rows were dropped for each reason.
+        files: The shard's files, by kind.
+        rows_before: How many rows its source has before the unit, if ids depend on that.
+        columns: The Arrow schema of its extra columns, in base64, if it has any.
+        has_steps: Whether a user's step dropped rows from it or changed it.
+    """
+
+    folder: str
+    number: int
+    last: bool
+    scanned: int
+    lines: int
+    size: int
+    splits: dict[str, Written]
+    drops: dict[str, dict[str, int]]
+    files: dict[str, Checksum]
+    rows_before: int | None
+    columns: str | None = None
+    has_steps: bool = False
+
+    def path(self, kind: str) -> str:
+        return shard_path(self.folder, self.number, kind, self.files[kind])
+
+    def read(self, kind: str) -> bytes:
+        path = self.path(kind)
+        try:
+            data = storage.at(path).read(path)
+        except FileNotFoundError:
+            data = None
+        if data is None or Checksum.of(data) != self.files[kind]:
+            raise CacheError(f"the shard {path} is missing or damaged; run the build again, which redoes it")
+        return data
+
+    def table(self, kind: str) -> pa.Table:
+        return from_ipc(self.read(kind))
+
+    def blobs(self, split: str, records: int | None = None) -> pa.Table:
+        """The names and sizes of the blobs of the split's first `records`."""
+        return self.table(sidecars_kind(split))[:records].select(["blob", "blob_bytes"]).drop_null()
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Receipt":
+        splits = {split: Written(**written) for split, written in document["splits"].items()}
+        files = {kind: Checksum(**checksum) for kind, checksum in document["files"].items()}
+        return cls(**{**document, "splits": splits, "files": files})
+
+
+@dataclass(frozen=True)
+class Shard:
+    """What `WriteShards` gives for each batch."""
+
+    unit: Unit
+    receipt: Receipt
+    fault: Fault | None = None
+    reused: bool = False
+
+
+def shard_path(folder: str, number: int, kind: str, checksum: Checksum) -> str:
+    # With the checksum in the name, two attempts that differ cannot overwrite each other's files.
+    return f"{folder}/{number:05d}-{checksum.crc32:08x}.{kind}"
+
+
+def receipt_path(folder: str, number: int) -> str:
+    return f"{folder}/{number:05d}.receipt.json"
+
+
+def shards_folder(work_dir: str) -> str:
+    return f"{work_dir}/shards"
+
+
+def unit_folder(unit: Unit, settings_fingerprint: str) -> str:
+    """Named after all that decides the unit's shards and is known before it is read."""
+    name = fingerprint(settings_fingerprint, unit.run.version, unit.manifest, unit.range, unit.splits)
+    if unit.run.version is None:
+        return run_path(unit.run, f"shards/{name}")
+    return f"{shards_folder(unit.run.work_dir)}/{name}"
+
+
+def write_receipt(receipt: Receipt) -> None:
+    path = receipt_path(receipt.folder, receipt.number)
+    storage.at(path).write(path, seal(receipt.to_json()), durable=False)
+
+
+def read_receipts(folder: str) -> list[Receipt] | None:
+    """All of a unit's receipts, or None if one is missing or damaged."""
+    receipts: list[Receipt] = []
+    while not receipts or not receipts[-1].last:
+        document = read_sealed(receipt_path(folder, len(receipts)))
+        if document is None:
+            return None
+        receipts.append(Receipt.from_json({**document, "folder": folder}))  # The cache may have been moved.
+    return receipts

@@ -1,0 +1,30 @@
+"""How batches are written."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from recordcache.cache import layout
+from recordcache.shards.tokens import Tokenizer
+
+
+@dataclass(frozen=True)
+class ShardSettings:
+    """What decides a shard's files, apart from its rows.
+
+    Attributes:
+        cache_dir: Where blobs go. A cache may be moved together with its shards, so fingerprints leave it out.
+        compressed: Whether records are written in the frames of a compressed cache.
+        limited_splits: The splits that have a sample limit.
+        tokenizer: Counts each transcript's tokens, if there is one.
+        unique_ids: Whether ids are hashed, so that repeats can be found.
+    """
+
+    cache_dir: str = dataclasses.field(compare=False)
+    compressed: bool
+    limited_splits: tuple[str, ...]
+    tokenizer: Tokenizer | None
+    unique_ids: bool
+
+    def blob_folder(self, unit_folder: str, split: str) -> str:
+        """Under a sample limit it is not yet known which blobs are kept, so they wait beside their shard."""
+        return f"{unit_folder if split in self.limited_splits else self.cache_dir}/{layout.blob_folder(split)}"

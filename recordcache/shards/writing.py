@@ -1,0 +1,206 @@
+"""Writes a batch as a shard: JSONL.zst and sidecars for each split, the dropped rows, and a receipt."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recordcache import storage
+from recordcache.cache import layout
+from recordcache.codec import compression, seekable
+from recordcache.codec.checksums import Checksum
+from recordcache.columnar import json_lines, utf8
+from recordcache.columnar.ipc import to_ipc
+from recordcache.columnar.utf8 import Floats, Integers
+from recordcache.errors import UsageError
+from recordcache.model.batch import Batch
+from recordcache.model.paths import is_url, move_paths
+from recordcache.model.schema import RECORD_FIELDS
+from recordcache.shards import receipts
+from recordcache.shards.columns import extra_columns, schema_as_text
+from recordcache.shards.receipts import Receipt, Written
+from recordcache.shards.settings import ShardSettings
+from recordcache.storage import Bytes
+
+_SHARD_LEVEL = -7  # Shards are read once, so speed matters more than size.
+_LARGEST_COUNT = 2**63 - 1
+
+
+def write_shard(
+    batch: Batch, folder: str, settings: ShardSettings, moved_folders: Sequence[tuple[str, str]]
+) -> Receipt:
+    """Writes the batch into `folder`, with audio paths moved as `--audio-path-prefix` asks."""
+    batch = _with_moved_paths(_in_input_order(batch), moved_folders)
+    members = {split: np.flatnonzero(batch.in_splits(split)) for split in batch.unit.splits}
+    extras = extra_columns(batch)
+    contents: dict[str, Bytes] = {}
+    splits = dict.fromkeys(members, Written())
+    for split, lines, sidecars in _records(batch, members, settings):
+        contents |= split_contents(lines, sidecars, split, compressed=settings.compressed)
+        splits[split] = describe(sidecars)
+    tables = {receipts.DROPPED: batch.dropped.sort_by("position"), receipts.SEEN: batch.seen}
+    for split, rows in members.items():
+        if extras is not None:
+            tables[receipts.columns_kind(split)] = extras.take(rows)
+        if "original_transcript" in batch.rows.schema.names:
+            tables[receipts.originals_kind(split)] = _originals(batch, rows)
+    contents |= {kind: memoryview(to_ipc(table)) for kind, table in tables.items() if table.num_rows}
+    receipt = Receipt(
+        folder,
+        batch.number,
+        batch.last,
+        batch.scanned,
+        batch.lines,
+        batch.size,
+        splits,
+        drops={split: count_drops(batch.dropped, split) for split in splits},
+        files={kind: Checksum.of(content) for kind, content in contents.items()},
+        rows_before=batch.unit.rows_before if batch.numbered else None,
+        columns=None if extras is None else schema_as_text(extras.schema),
+        has_steps=batch.has_steps,
+    )
+    write_files(receipt, contents)
+    if not batch.fault:
+        receipts.write_receipt(receipt)
+    return receipt
+
+
+def _with_moved_paths(batch: Batch, folders: Sequence[tuple[str, str]]) -> Batch:
+    if not folders:
+        return batch
+    paths, ids = move_paths(batch.rows["audio_path"], batch.rows["utterance_id"], folders)
+    # A reject keeps the path that was tried, but gets the id that its record would have had.
+    dropped = batch.dropped
+    _, dropped_ids = move_paths(dropped["audio_path"], dropped["utterance_id"], folders)
+    dropped = dropped.set_column(dropped.schema.get_field_index("utterance_id"), "utterance_id", dropped_ids)
+    return dataclasses.replace(batch.replacing(audio_path=paths, utterance_id=ids), dropped=dropped)
+
+
+def _originals(batch: Batch, rows: Integers) -> pa.Table:
+    """Of these records, those that cleaning changed, each with its place among them."""
+    changed = np.flatnonzero(utf8.is_valid(batch.rows["original_transcript"])[rows])
+    columns = {name: batch.rows[name].take(rows[changed]) for name in ("utterance_id", "original_transcript")}
+    return pa.table({"index": changed, **columns})
+
+
+def split_contents(lines: pa.Array, sidecars: pa.Table, split: str, *, compressed: bool) -> dict[str, Bytes]:
+    """A shard's files for one split, by kind."""
+    data, offsets = utf8.unpack(lines)
+    contents: dict[str, Bytes] = {receipts.sidecars_kind(split): memoryview(to_ipc(sidecars))}
+    if compressed:
+        frames, sizes = seekable.compress_lines(data.data, offsets)
+        return contents | {receipts.records_kind(split): frames, receipts.frames_kind(split): sizes}
+    return contents | {receipts.records_kind(split): compression.compress(data.data, _SHARD_LEVEL)}
+
+
+def write_files(receipt: Receipt, contents: dict[str, Bytes]) -> None:
+    # Checksums make syncing needless: a shard that a power cut damages is made again.
+    for kind, content in contents.items():
+        storage.at(receipt.folder).write(receipt.path(kind), content, durable=False)
+
+
+def describe(sidecars: pa.Table) -> Written:
+    samples = sidecars["num_samples"].to_numpy()
+    total_samples = (int((samples >> 32).sum()) << 32) + int((samples & 0xFFFFFFFF).sum())  # cannot overflow
+    size = int(sidecars["line_bytes"].to_numpy().sum())
+    with_blob = sidecars.num_rows - sidecars["blob"].null_count
+    remote = int(sidecars["remote"].to_numpy().sum())
+    return Written(sidecars.num_rows, size, total_samples, with_blob, remote)
+
+
+def counted_in(dropped: pa.Table, split: str) -> pa.ChunkedArray:
+    """A row dropped after it was given to another split counts as `skipped_split` here."""
+    return pc.equal(dropped["split"], split).fill_null(True)
+
+
+def count_drops(dropped: pa.Table, split: str) -> dict[str, int]:
+    counts = dropped["reason"].filter(counted_in(dropped, split)).value_counts().to_pylist()
+    return {each["values"]: each["counts"] for each in counts}
+
+
+def _in_input_order(batch: Batch) -> Batch:
+    """Also holds a user's own steps to the rule that no row goes missing without a reason."""
+    for name in ("transcript", "duration", "utterance_id"):
+        if batch.rows[name].null_count:
+            raise UsageError(f"WriteShards met a row with no {name}; put FilterRecords before it")
+    positions = batch.rows["position"].to_numpy()
+    everything = np.concatenate([positions, batch.dropped["position"].to_numpy()])
+    if len(everything) != batch.scanned or (np.bincount(everything, minlength=batch.scanned) != 1).any():
+        raise UsageError(
+            f"a step added or removed rows of {batch.unit.manifest.path} without counting them;"
+            " drop rows with KeepRows or Batch.keep"
+        )
+    if (np.diff(positions) > 0).all():
+        return batch
+    ordered = batch.rows.sort_by("position")
+    return dataclasses.replace(batch, rows=ordered)
+
+
+def _records(
+    batch: Batch, members: Mapping[str, Integers], settings: ShardSettings
+) -> Iterator[tuple[str, pa.Array, pa.Table]]:
+    """For each split that has records, their JSON Lines and the values that their sidecars are made from."""
+    chosen = np.concatenate(list(members.values()))
+    lines = _lines(batch, chosen)
+    sidecars = _sidecars(batch, chosen, settings)
+    sidecars = sidecars.append_column("line_bytes", pa.array(np.diff(utf8.unpack(lines)[1]).astype(np.uint32)))
+    start = 0
+    for split, rows in members.items():
+        if len(rows):
+            yield split, lines.slice(start, len(rows)), sidecars.slice(start, len(rows))
+        start += len(rows)
+
+
+def _lines(batch: Batch, chosen: Integers) -> pa.Array:
+    columns: dict[str, pa.Array | str] = {name: batch.column(name) for name in RECORD_FIELDS}
+    speakers = batch.rows["speaker_id"]
+    if speakers.null_count in (0, len(speakers)):
+        columns["has_speaker_id"] = json.dumps(not speakers.null_count)
+    else:
+        columns["has_speaker_id"] = speakers.is_valid()
+    return json_lines.encode(columns, chosen)
+
+
+def _sidecars(batch: Batch, chosen: Integers, settings: ShardSettings) -> pa.Table:
+    rows = batch.rows
+    blob_paths = batch.column("audio_blob_path")
+    sidecars = {
+        "position": rows["position"].take(chosen).cast(pa.uint32()),
+        "num_samples": sample_counts(rows["duration"].to_numpy()[chosen]),
+        "transcript_lengths": utf8.lengths(rows["transcript"])[chosen].astype(np.uint32),
+        "remote": (is_url(rows["audio_path"]) & ~utf8.is_valid(blob_paths))[chosen],
+        "blob": pa.nulls(len(chosen)),
+        "blob_bytes": pa.nulls(len(chosen)),
+    }
+    if blob_paths.null_count < len(blob_paths):
+        sidecars["blob"] = pc.replace_substring_regex(blob_paths.take(chosen), "^.*/", "")
+        sidecars["blob_bytes"] = rows["audio_blob_bytes"].take(chosen)
+    if settings.tokenizer:
+        sidecars["token_lengths"] = settings.tokenizer.token_lengths(rows["transcript"].take(chosen))
+    if settings.unique_ids:
+        sidecars |= id_keys(rows["utterance_id"].take(chosen))
+    return pa.table(sidecars)
+
+
+def id_keys(ids: pa.Array) -> dict[str, NDArray[Any]]:
+    """Each id's hash. An id that already ends like a renamed repeat also says which name it has taken."""
+    stem_hashes = np.zeros(len(ids), np.uint64)
+    numbers = np.zeros(len(ids), np.uint32)
+    rows = np.flatnonzero(utf8.as_mask(pc.match_substring(ids, "#repeat-")))
+    parts = pc.extract_regex(ids.take(rows), r"(?s)^(?P<stem>.*)#repeat-(?P<number>[1-9][0-9]{0,8})$")
+    rows = rows[utf8.is_valid(parts)]
+    stem_hashes[rows] = utf8.hashes(parts.drop_null().field("stem"))
+    numbers[rows] = parts.drop_null().field("number").cast(pa.uint32()).to_numpy()
+    return {"id_hash": utf8.hashes(ids), "stem_hash": stem_hashes, "taken_number": numbers}
+
+
+def sample_counts(seconds: Floats) -> NDArray[np.uint64]:
+    with np.errstate(over="ignore"):
+        rounded = np.rint(seconds * layout.SAMPLE_RATE)
+    counts: NDArray[np.uint64] = np.minimum(rounded.clip(1, 2.0**63).astype(np.uint64), _LARGEST_COUNT)
+    return counts
