@@ -55,4 +55,4 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --n
 lock:
 	$(LOCK) --group dev --all-extras -o tests/runners/requirements.lock
 	$(LOCK) --group interop -o tests/interop/requirements.lock
-	$(LOCK) --group dev --extra av --extra report --extra tokenizer --constraint tests/runners/requirements.lock -o requirements.lock
+	$(LOCK) --group dev --extra av --extra recipes --extra report --extra tokenizer --constraint tests/runners/requirements.lock -o requirements.lock

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import builds, formats, reads, tools
+from benchmarks import builds, formats, reads, recipes, tools
 
 BENCHMARKS = {
     each.__name__: each
@@ -16,6 +16,9 @@ BENCHMARKS = {
         builds.workers,
         builds.rebuilds,
         builds.start_up,
+        recipes.recipe,
+        recipes.join,
+        recipes.answers,
         formats.other_formats,
         formats.probing,
         reads.cache_reads,
@@ -30,6 +33,7 @@ BENCHMARKS = {
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Times recordcache beside its peers.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
 parser.add_argument("--reference", type=Path, help="the reference's binary; without it, that peer is left out")
+parser.add_argument("--baseline", type=Path, help="a checkout of an earlier commit, to run in turn with this one")
 parser.add_argument("--trainer", type=Path, help="a checkout of the trainer, for its reader")
 parser.add_argument("--peers-python", type=Path, help="a Python that has recordcache, torch and megatron-energon")
 parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for corpora and caches; needs 40 GB")
@@ -38,6 +42,8 @@ args = parser.parse_args()
 if unknown := set(args.names) - BENCHMARKS.keys():
     parser.error(f"no benchmark is called {unknown.pop()}")
 args.folder.mkdir(parents=True, exist_ok=True)
-bench = builds.Bench(args.folder.resolve(), args.repeats, args.reference, args.trainer, args.peers_python)
+bench = builds.Bench(
+    args.folder.resolve(), args.repeats, args.reference, args.trainer, args.peers_python, args.baseline
+)
 for name in args.names or BENCHMARKS:
     BENCHMARKS[name](bench)

@@ -18,6 +18,7 @@ class Bench:
     reference: Path | None
     trainer: Path | None
     peers_python: Path | None
+    baseline: Path | None
 
     def corpus(self, kind: str, rows: int = ROWS, speakers: int = 20_000) -> Path:
         path = self.folder / f"{kind}-{rows}-{speakers}"
@@ -32,9 +33,17 @@ class Bench:
         command = [*RECORDCACHE, "build", "--dataset-source", source, "--record-cache-dir", self.folder / name, *flags]
         return Job(command, None if keep else self.folder / name, [source])
 
+    def earlier(self, source: Path) -> Job:
+        """The same build by the checkout that was given as the baseline."""
+        python = ["env", f"PYTHONPATH={self.baseline}", sys.executable, "-P", "-m", "recordcache"]
+        command = [*python, "build", "--dataset-source", source, "--record-cache-dir", self.folder / "baseline"]
+        return Job(command, self.folder / "baseline", [source])
+
     def against_peers(self, title: str, source: Path, *, polars: bool) -> None:
-        out = {name: self.folder / name for name in ("ours", "reference", "polars", "floor")}
+        out = {name: self.folder / name for name in ("ours", "reference", "polars", "floor", "baseline")}
         jobs = {"recordcache": self.ours(source)}
+        if self.baseline:
+            jobs["baseline"] = self.earlier(source)
         jobs["floor"] = Job(
             [sys.executable, HERE / "floor.py", source, out["ours"], out["floor"]], out["floor"], [source]
         )

@@ -12,9 +12,11 @@ from recordcache.manifests.reading import read_unit
 from recordcache.model.units import Run
 from recordcache.options import BuildOptions
 from recordcache.plan.build_plan import BuildPlan
-from recordcache.plan.sources import cache_settings, find_manifests
-from recordcache.plan.stages import FILTERING, SPLITTING
+from recordcache.plan.cache import cache_settings
+from recordcache.plan.sources import find_manifests
+from recordcache.plan.stages import SPLITTING, filtering
 from recordcache.shards.receipts import Shard
+from recordcache.shards.settings import RecordSettings
 from recordcache.shards.writing import write_shard
 
 
@@ -29,14 +31,14 @@ def main(folder: Path, count: int) -> None:
     reading = plan.source(manifest).reading
     (unit,) = place_units([plan_manifest(manifest, reading)], Run("run", str(folder / "work"), None))
     batch = next(read_unit(unit, reading))
-    for stage in (*FILTERING, *SPLITTING):
+    for stage in (*filtering(plan), *SPLITTING):
         batch = stage(batch, plan)
-    receipt = write_shard(batch, plan.unit_folder(unit), plan.shards, ())
+    receipt = write_shard(batch, plan.unit_folder(unit), plan.shards, RecordSettings())
     # Every receipt names the one real shard. They arrive backwards.
     units = (
         dataclasses.replace(unit, index=n, places={"train": n}, counts={"train": count}) for n in reversed(range(count))
     )
-    settings = cache_settings(options, plan.shards)
+    settings = cache_settings(options, plan)
     parts = plan_parts(Ordering((Shard(each, receipt) for each in units), ["train"], {}), settings)
     summary = summarise((part, write_part(part, settings)) for part in parts)
     if summary.files["train.jsonl"].size != count * receipt.splits["train"].size:

@@ -58,7 +58,11 @@ def _add_flag(group: Any, option: Option) -> None:
     text = (option.help or "").replace("%", "%%")
     if option.kind is bool:
         flag, action = (f"--no-{option.flag[2:]}", "store_false") if option.default else (option.flag, "store_true")
-        group.add_argument(flag, dest=option.name, action=action, help=text)
+        group.add_argument(flag, dest=option.name, action=action, default=argparse.SUPPRESS, help=text)
+        # So that a flag can undo what a recipe has set.
+        opposite = option.flag if option.default else f"--no-{option.flag[2:]}"
+        undo = {"action": "store_const", "const": option.default, "default": argparse.SUPPRESS}
+        group.add_argument(opposite, dest=option.name, help=argparse.SUPPRESS, **undo)
         return
     required = option.default is dataclasses.MISSING
     if option.repeats:
@@ -77,9 +81,14 @@ def _add_flag(group: Any, option: Option) -> None:
     )
 
 
+def given_options(args: argparse.Namespace, options_class: type[Options]) -> dict[str, Any]:
+    """The options that were given as flags, by name."""
+    values = {each.name: getattr(args, each.name) for each in declared(options_class) if each.name in args}
+    return {name: value for name, value in values.items() if value != []}
+
+
 def options_from(args: argparse.Namespace, options_class: type[T]) -> T:
-    names = {each.name for each in declared(options_class)}
     for each in declared(options_class):
         if each.default is dataclasses.MISSING and each.name not in args:
             raise UsageError(f"{each.flag} is required; see --help")
-    return options_class(**{name: value for name, value in vars(args).items() if name in names})
+    return options_class(**given_options(args, options_class))

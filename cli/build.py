@@ -2,13 +2,14 @@
 
 import argparse
 import os
-import shlex
 import sys
 import time
 from typing import TYPE_CHECKING
 
-from recordcache.cli.arguments import Commands, add_command, add_options, options_from
+from recordcache.cli.arguments import Commands, add_command, add_options, given_options, options_from
+from recordcache.cli.sources import say_sources
 from recordcache.cli.terminal import say, say_table
+from recordcache.common.amounts import human_duration
 from recordcache.model import reasons
 from recordcache.options import BuildOptions
 
@@ -20,43 +21,73 @@ _LONG_BUILD_SECONDS = 30
 
 
 def add_parser(commands: Commands) -> None:
-    parser = add_command(commands, "build", "build a record cache from corpus manifests", _build)
+    parser = add_command(commands, "build", "build a record cache from a recipe, or from corpus manifests", _build)
     parser.add_argument(
         "--dry-run", action="store_true", help="show the files, columns and a sample's drop rates; write nothing"
     )
     add_options(parser, BuildOptions, "--dataset-source PATH")
+    parser.usage = f"%(prog)s RECIPE.toml [options]\n       {parser.usage}"
+    parser.epilog = f"A recipe holds these flags as keys, with _ for -, and flags override it. {parser.epilog}"
+
+
+def _take_recipe(unknown: list[str]) -> str | None:
+    """Takes it from the arguments that argparse did not know, since it cannot tell it from a Beam flag's value."""
+    for place, argument in enumerate(unknown):
+        follows_flag = place > 0 and unknown[place - 1].startswith("-") and "=" not in unknown[place - 1]
+        if not argument.startswith("-") and (argument.endswith(".toml") or not follows_flag):
+            return unknown.pop(place)
+    return None
+
+
+def _options(args: argparse.Namespace) -> BuildOptions:
+    if recipe := _take_recipe(args.beam_args):
+        return BuildOptions.from_recipe(recipe, **given_options(args, BuildOptions))
+    if args.dry_run and "record_cache_dir" not in args:
+        args.record_cache_dir = os.devnull
+    return options_from(args, BuildOptions)
 
 
 def _build(args: argparse.Namespace) -> int:
-    if args.dry_run and "record_cache_dir" not in args:
-        args.record_cache_dir = os.devnull
-    options = options_from(args, BuildOptions)
     began = time.monotonic()
+    options = _options(args)
     if args.dry_run:
         from recordcache.cli.dry_run import say_preview
 
         say_preview(options)
         return 0
     from recordcache.cli.progress import progress_display
+    from recordcache.cli.training import say_how_to_train
     from recordcache.pipelines import build_cache
 
     with progress_display("rows") as show:
         summary = build_cache(options, on_progress=show)
-    seconds = time.monotonic() - began
-    if summary.up_to_date:
-        say(f"Nothing changed: {args.record_cache_dir} is up to date.")
-    else:
-        reused = f", reusing {summary.reused_units:,} finished unit(s)" if summary.reused_units else ""
-        say(f"Built {args.record_cache_dir} in {seconds:.1f} s{reused}.")
-        if tip := speed_tip(options, seconds):
-            say(tip)
+    _say_result(summary, options, getattr(args, "record_cache_dir", options.cache_dir), time.monotonic() - began)
     say()
     _say_counts(summary)
+    if len(summary.sources) > 1:
+        from recordcache.report.overview import describe_sources
+
+        say()
+        say_sources(describe_sources(options.cache_dir))
     sys.stdout.flush()
     for warning in summary.warnings:
         say(f"\nwarning: {warning}", sys.stderr)
-    _say_usage(options)
+    say("\nRead it from Python:")
+    say(f"  recordcache.open_split({options.cache_dir!r}, 'train')[0]")
+    say_how_to_train(options)
     return 0
+
+
+def _say_result(summary: "BuildSummary", options: BuildOptions, folder: str, seconds: float) -> None:
+    if summary.up_to_date:
+        say(f"Nothing changed: {folder} is up to date.")
+        return
+    reused = f", reusing {summary.reused_units:,} finished unit(s)" if summary.reused_units else ""
+    say(f"Built {folder} in {seconds:.1f} s{reused}.")
+    if summary.change:
+        say(f"Since the last build: {summary.change}")
+    if tip := speed_tip(options, seconds):
+        say(tip)
 
 
 def speed_tip(options: BuildOptions, seconds: float) -> str | None:
@@ -78,32 +109,9 @@ def _say_counts(summary: "BuildSummary") -> None:
         [
             ["", *summary.splits],
             counter_row("records", "selected"),
-            ["hours", *(f"{split.hours:,.2f}" for split in splits)],
+            ["audio", *(human_duration(split.hours) for split in splits)],
             counter_row("rows scanned", "scanned"),
             counter_row("  in another split", "skipped_split"),
             *(counter_row(f"  {with_flag(reason)}", f"skipped_{reason}") for reason in taken),
         ]
     )
-
-
-def _say_usage(options: BuildOptions) -> None:
-    say("\nRead it from Python:")
-    say(f"  recordcache.open_split({options.cache_dir!r}, 'train')[0]")
-    if options.compressed:
-        say("The trainer needs a plain cache; build one without --compression for it.")
-        return
-    if "validation" not in options.splits:
-        return  # A warning has said what the trainer would do with it.
-    say("Train on it, in the trainer's folder (on a GPU, give --device cuda and leave out --dtype):")
-    say(f"  {trainer_command(options)}")
-
-
-def trainer_command(options: BuildOptions) -> str:
-    """The trainer refuses to start without a device and a Parquet feature cache, whose folder may be new."""
-    words = ["python", "train.py", "--record-cache", "--record-cache-dir", options.cache_dir]
-    words += ["--tokenizer", options.tokenizer]
-    if options.tokenizer_model:
-        words += ["--tokenizer-path", str(options.tokenizer_model)]
-    words += ["--feature-cache-dir", f"{options.cache_dir}-features", "--feature-cache-format", "parquet"]
-    words += ["--device", "cpu", "--dtype", "float32"]
-    return shlex.join(words)

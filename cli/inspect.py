@@ -7,7 +7,9 @@ import sys
 from typing import Any
 
 from recordcache.cli.arguments import Commands, add_command
-from recordcache.cli.terminal import say, say_table
+from recordcache.cli.sources import say_sources
+from recordcache.cli.terminal import say, say_document, say_table
+from recordcache.common.amounts import human_duration
 from recordcache.common.visible import visible
 from recordcache.errors import UsageError
 
@@ -16,17 +18,23 @@ def add_parser(commands: Commands) -> None:
     inspect = add_command(commands, "inspect", "show what a cache holds, and what was left out", _inspect)
     inspect.add_argument("cache", metavar="CACHE")
     inspect.add_argument("--json", action="store_true", help="print JSON")
+    inspect.add_argument("--recipe", action="store_true", help="print the recipe that rebuilds the cache")
     inspect.add_argument("--show", type=int, metavar="N", help="print each split's first N records, or N dropped rows")
     inspect.add_argument("--rejected", metavar="REASON", help="print the rows dropped for REASON, such as too_long")
 
 
 def _inspect(args: argparse.Namespace) -> int:
+    from recordcache.cache.opened import open_cache
     from recordcache.cache.scan import records_between
-    from recordcache.report.overview import inspect_cache, open_cache, read_rejects
+    from recordcache.report.overview import inspect_cache, read_rejects
 
     if args.show is not None and args.show < 0:
         raise UsageError("--show takes a number of records, which cannot be negative")
-    if args.rejected:
+    if args.recipe:
+        from recordcache.answers.recipe import recipe_of
+
+        say_document(recipe_of(args.cache))
+    elif args.rejected:
         rejects = read_rejects(open_cache(args.cache), args.rejected.removeprefix("skipped_"))
         reject = None
         for reject in itertools.islice(rejects, args.show):
@@ -52,7 +60,13 @@ def _block(heading: str, *values: object) -> str:
 def _reject_text(reject: dict[str, Any]) -> str:
     measure = "" if reject["value"] is None else f" ({reject['value']}, limit {reject['limit']})"
     heading = f"{reject['manifest']}, row {reject['row']}: {reject['reason']}{measure}"
-    return _block(heading, reject["transcript"], reject["audio_path"])
+    before = reject.get("original_transcript")
+    identity = reject["audio_path"] or reject.get("utterance_id")
+    if reject.get("offset") is not None:
+        identity = f"{identity}, from {reject['offset']} s"
+    return _block(
+        heading, reject.get("detail"), before and f"before cleaning: {before}", reject["transcript"], identity
+    )
 
 
 def _record_text(split: str, index: int, record: dict[str, Any]) -> str:
@@ -71,7 +85,7 @@ def _say_overview(overview: dict[str, Any]) -> None:
         [
             ["", *splits],
             ["records", *(f"{each['records']:,}" for each in splits.values())],
-            ["hours", *(f"{each['hours']:,.2f}" for each in splits.values())],
+            ["audio", *(human_duration(each["hours"]) for each in splits.values())],
             *(
                 [
                     f"dropped: {with_flag(reason)}",
@@ -93,12 +107,10 @@ def _say_overview(overview: dict[str, Any]) -> None:
     if overview["sources"] is None:
         say("\nIt was not written by recordcache, so its sources, options and dropped rows are not known.")
         return
-    say("\nSources")
-    for source in overview["sources"]:
-        kept = ", ".join(
-            f"{each['selected']:,} of {each['scanned']:,} to {split}" for split, each in source["counters"].items()
-        )
-        say(f"  {visible(source['path'])}: {kept}")
+    say()
+    say_sources(overview["sources"])
+    if overview["steps"] is not None:
+        say(f"\nIt was made with steps of your own, of version {overview['steps']['version']!r}.")
     say("\nOptions")
     say_table(
         [[f"  {name}", str(value)] for name, value in overview["options"].items() if value not in (None, [])],

@@ -14,6 +14,12 @@ def say(text: str = "", stream: TextIO | None = None) -> None:
     print(safe.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
+def say_document(text: str) -> None:
+    """Prints a file's content in UTF-8, whatever the terminal's encoding, for the user to save."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+
+
 def say_table(rows: Sequence[Sequence[str]], left_columns: int = 1) -> None:
     rows = [list(map(visible, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

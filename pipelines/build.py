@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any
 
 from recordcache import storage
+from recordcache.answers.change import describe_change
 from recordcache.cache.ownership import check_room
 from recordcache.cache.publish import publish_cache
 from recordcache.cache.summary import BuildSummary, read_summary
@@ -22,7 +23,8 @@ from recordcache.options import BuildOptions
 from recordcache.pipelines.launch import OnProgress, launch, progress_poll, supervising
 from recordcache.pipelines.preflight import checked_runner
 from recordcache.plan.build_plan import BuildPlan
-from recordcache.plan.sources import cache_settings, find_manifests
+from recordcache.plan.cache import cache_settings
+from recordcache.plan.sources import find_manifests
 from recordcache.publishing import journal
 from recordcache.publishing.ownership import Permission
 from recordcache.shards import receipts, reuse
@@ -79,8 +81,10 @@ class _Build:
             journal.check_folder("--work-dir", str(options.work_dir))
         self._listing = find_manifests(options)
         self._plan = BuildPlan(options)
-        self._settings = cache_settings(options, self._plan.shards)
-        self._permission = Permission.of(options.overwrite, self._listing.paths)
+        self._settings = cache_settings(options, self._plan)
+        self._permission = Permission.of(
+            options.overwrite, self._listing.paths + [each.file.path for each in self._plan.id_tables]
+        )
         run_id = journal.new_run_id()
         has_steps = any(each is not None for each in steps.values())
         # Steps with no version still reuse shards within this run, when a sample limit has it read further.
@@ -107,9 +111,11 @@ class _Build:
         if summary is None:
             with supervising(self._cache_dir, self._run):
                 summary = self._stage()
+                change = describe_change(self._cache_dir, journal.staging_folder(self._cache_dir, self._run.id))
+                summary = dataclasses.replace(summary, change=change)
                 self._publish(summary, inputs)
-        sources = {self._plan.source(manifest) for manifest in self._listing.manifests}
-        advice = advise(summary, self._settings, [new for source in sources for _, new in source.moved_folders])
+        new_folders = [new for source in self._plan.sources for _, new in source.records.moved_folders]
+        advice = advise(summary, self._settings, new_folders)
         warnings = [*about_lost_steps(old, summary), *self._listing.warnings, *summary.warnings, *advice]
         return dataclasses.replace(summary, warnings=warnings)
 
@@ -132,6 +138,9 @@ class _Build:
         run = self._run
         if options.fresh:
             storage.at(run.work_dir).remove_tree(receipts.shards_folder(run.work_dir))
+        if self._runner.is_in_process:  # The workers share them, and a fault in one is found before any work.
+            for table in self._plan.id_tables:
+                table.load()
         total_size = sum(manifest.size for manifest in self._listing.manifests)
         poll = progress_poll(run, options, total_size, self._on_progress)
         outcome.write_manifests(run, self._listing.manifests)
@@ -162,7 +171,7 @@ class _Build:
         return dataclasses.replace(fault, message=". Also, ".join([fault.message, *self._listing.warnings[:2]]))
 
     def _publish(self, summary: BuildSummary, inputs: str) -> None:
-        manifests = self._listing.manifests
+        manifests = self._listing.manifests + [each.file for each in self._plan.id_tables]
         tuple(storage.at(manifests[0].path).map(check_unchanged, manifests))
         if self._plan.shards.tokenizer:
             self._plan.shards.tokenizer.check_unchanged()

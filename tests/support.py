@@ -1,8 +1,8 @@
 """Small corpora, and ways to build and compare caches."""
 
+import functools
 import hashlib
 import io
-import itertools
 import json
 import subprocess
 import sys
@@ -21,6 +21,7 @@ from recordcache.model.units import Run
 from recordcache.pipelines import build_cache
 from recordcache.plan.build_plan import BuildPlan
 from recordcache.plan.sources import find_manifests
+from recordcache.plan.stages import SPLITTING, filtering
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
@@ -95,12 +96,14 @@ def read_batches(source, **settings):
     return [batch for unit in units for batch in read_unit(unit, plan.source(unit.manifest).reading)]
 
 
-def through(chosen, batch, *stage_lists):
-    """The batch after those stages of a build with these options."""
+def filtered(chosen, batch):
     plan = BuildPlan(chosen)
-    for stage in itertools.chain(*stage_lists):
-        batch = stage(batch, plan)
-    return batch
+    return functools.reduce(lambda batch, stage: stage(batch, plan), filtering(plan), batch)
+
+
+def with_splits(chosen, batch):
+    plan = BuildPlan(chosen)
+    return functools.reduce(lambda batch, stage: stage(batch, plan), SPLITTING, batch)
 
 
 def read_rows(source, *columns, **settings):

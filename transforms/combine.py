@@ -24,7 +24,8 @@ from recordcache.model.fault import Fault
 from recordcache.model.units import Run
 from recordcache.options import BuildOptions
 from recordcache.plan.build_plan import BuildPlan
-from recordcache.plan.sources import cache_settings, find_manifests
+from recordcache.plan.cache import cache_settings
+from recordcache.plan.sources import find_manifests
 from recordcache.publishing import journal
 from recordcache.publishing.ownership import Permission
 from recordcache.shards.receipts import Shard
@@ -47,7 +48,7 @@ class CombineShards(beam.PTransform):
 
     def __init__(self, options: BuildOptions) -> None:
         super().__init__()
-        self._settings = cache_settings(options, BuildPlan(options).shards)
+        self._settings = cache_settings(options, BuildPlan(options))
         # Without --overwrite no foreign file goes, and the search for manifests refuses the cache's own.
         self._permission = Permission.of(options.overwrite, find_manifests(options).paths if options.overwrite else ())
         journal.check_folder("--record-cache-dir", options.cache_dir)

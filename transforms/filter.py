@@ -28,7 +28,7 @@ class FilterRecords(beam.PTransform):
         self._plan = BuildPlan(options)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        return apply_stages(batches, stages.FILTERING, self._plan)
+        return apply_stages(batches, stages.filtering(self._plan), self._plan)
 
 
 class KeepRows(beam.PTransform):

@@ -58,7 +58,7 @@ class _WriteShardFn(StorageFn):
     def _receipts(self, batch: Batch) -> list[Receipt]:
         folder = self._plan.unit_folder(batch.unit)
         if not batch.reused:
-            return [write_shard(batch, folder, self._plan.shards, self._plan.source(batch.unit.manifest).moved_folders)]
+            return [write_shard(batch, folder, self._plan.shards, self._plan.source(batch.unit.manifest).records)]
         found = receipts.read_receipts(folder)
         if found is None:
             raise CacheError(f"the shards in {folder} went missing during the build; run it again")

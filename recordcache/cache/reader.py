@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recordcache import storage
 from recordcache.cache.blobs import read_blob
-from recordcache.cache.columns import ExtraRow
+from recordcache.cache.columns import ExtraColumns, ExtraRow
 from recordcache.cache.split_files import Build, SplitFiles, open_split_files
 from recordcache.codec.offsets import OffsetIndex
 from recordcache.errors import CacheError, UsageError
@@ -177,7 +177,7 @@ class Split(Sequence[Record]):
                 f"{self._files.path}, line {row + 1} is not a record ({error!r}); build the cache again"
             ) from None
         if self._files.columns is not None:
-            record._extra = ExtraRow(self._files.columns, row)
+            record._extra = ExtraRow(self._files.columns, row)  # type: ignore[misc]
         return record
 
     def _audio_bytes(self, blob_path: str | None, inline: Any) -> bytes:
@@ -229,6 +229,11 @@ class Split(Sequence[Record]):
     @property
     def token_lengths(self) -> NDArray[Any] | None:
         return self._sidecar("token_lengths")
+
+    @property
+    def extra_columns(self) -> ExtraColumns | None:
+        """The whole split's kept columns, or None if it has none. `Record.extra` gives one record's."""
+        return self._files.columns
 
     def __repr__(self) -> str:
         return f"<Split {self.name!r} of {self.cache_dir}: {len(self)} records>"

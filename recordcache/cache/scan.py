@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from recordcache import storage
 from recordcache.cache.split_files import SplitFiles
 from recordcache.codec.offsets import OffsetIndex
 from recordcache.errors import CacheError
@@ -41,8 +42,13 @@ def records_between(files: SplitFiles, first: int, stop: int) -> list[dict[str, 
         raise CacheError(f"{files.path} is damaged near line {first + 1}; see `recordcache verify`") from None
 
 
-def sample_records(files: SplitFiles, windows: int = 50, window_records: int = 100) -> list[dict[str, Any]]:
-    """Runs of records from all over the split, or all of a small one."""
-    count = files.sidecars["offsets"].count
-    firsts = range(0, count, max(count // windows, window_records))
-    return [record for first in firsts for record in records_between(files, first, first + window_records)]
+def sample_records(
+    files: SplitFiles, windows: int = 50, window_records: int = 100, rows: range | None = None
+) -> list[dict[str, Any]]:
+    """Consecutive records from places all over the split, or over its `rows`. If they are few, it is all of them."""
+    rows = range(files.sidecars["offsets"].count) if rows is None else rows
+    firsts = rows[:: max(len(rows) // windows, window_records)]
+    found = storage.at(files.path).map(
+        lambda first: records_between(files, first, min(first + window_records, rows.stop)), firsts
+    )
+    return [record for records in found for record in records]

@@ -11,6 +11,7 @@ from recordcache.cache import layout
 from recordcache.codec.checksums import Checksum, seal, unseal
 from recordcache.errors import CacheError
 from recordcache.model.reasons import Counters
+from recordcache.options.source import held_out_fractions
 
 _INDENT = 1
 
@@ -98,6 +99,12 @@ class BuildSummary:
     change: str | None = field(default=None, compare=False)
     # Last, so that the fields above keep their places.
     steps: dict[str, Any] | None = None
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """The shares of speakers that were held out for validation and test."""
+        named = [source.split for source in self.sources]
+        return held_out_fractions(self.options["val_fraction"], self.options["test_fraction"], named)
 
     def to_bytes(self) -> bytes:
         stored = {each.name for each in dataclasses.fields(self) if each.compare}

@@ -2,12 +2,14 @@
 
 import collections
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from recordcache import storage
+from recordcache.cache.opened import source_ranges
 from recordcache.cache.scan import sample_records
-from recordcache.cache.split_files import open_split_files
+from recordcache.cache.split_files import SplitFiles, open_split_files
 from recordcache.cache.summary import BuildSummary
 from recordcache.combine.settings import CacheSettings
 from recordcache.model import reasons
@@ -16,18 +18,26 @@ from recordcache.rules import with_flag
 Records = list[dict[str, Any]]
 
 _PATHS_CHECKED = 200
+_SPEAKER_WINDOWS = 400
+_SPEAKER_WINDOW_RECORDS = 10
+# Ids that each corpus makes up for itself, such as 1, spk_07 or unknown. Hashes and names are not among them.
+_MADE_UP_ID = re.compile(r"[a-z]{0,8}[ _-]?\d{1,6}|.{1,2}|unknown|anonymous|male|female|none|n/a", re.IGNORECASE)
 _FAR = 0.5  # of the share that was asked for
 
 
 def advise(summary: BuildSummary, settings: CacheSettings, new_folders: Sequence[str]) -> list[str]:
     """Judges the published cache by a sample. `new_folders` are where `--audio-path-prefix` moves audio paths to."""
-    sample = [each for split in summary.splits for each in sample_records(open_split_files(settings.cache_dir, split))]
+    files = {split: open_split_files(settings.cache_dir, split) for split in summary.splits}
+    samples = {split: sample_records(each) for split, each in files.items()}
+    sample = [record for records in samples.values() for record in records]
     warnings = [*_about_missing_validation(summary), *_about_sources(summary)]
     if new_folders:  # The mount may not be here, so the files are not looked for.
         warnings += _about_prefixes(sample, tuple(new_folders))
     else:
         warnings += about_audio_files([each["audio_path"] for each in sample if _needs_file(each)])
     warnings += _about_ids(sample)
+    warnings += _about_shared_speakers(summary, files)
+    warnings += _about_tokenizer(summary, samples)
     if any(settings.fractions.values()):
         warnings += _about_split_keys(sample)
         if not (settings.sample_limits or any(source.split for source in summary.sources)):
@@ -93,6 +103,43 @@ def _about_ids(sample: Records) -> Iterator[str]:
             f"utterance ids repeat, such as {commonest!r}. The trainer keys its feature cache by id, so records"
             " can get each other's features; give --unique-ids"
         )
+
+
+def _about_shared_speakers(summary: BuildSummary, files: Mapping[str, SplitFiles]) -> Iterator[str]:
+    if len(summary.sources) == 1:
+        return
+    sources_of: dict[str, set[int]] = collections.defaultdict(set)
+    windows = max(_SPEAKER_WINDOWS // len(summary.sources), 1)
+    for split, each in files.items():
+        for number, rows in enumerate(source_ranges(summary, split)):
+            for speaker in {
+                record["speaker_id"] for record in sample_records(each, windows, _SPEAKER_WINDOW_RECORDS, rows)
+            }:
+                sources_of[speaker or ""].add(number)
+    shared = sorted(
+        speaker for speaker, found in sources_of.items() if len(found) > 1 and _MADE_UP_ID.fullmatch(speaker)
+    )
+    if shared:
+        first, second, *_ = (summary.sources[number].label for number in sorted(sources_of[shared[0]]))
+        yield (
+            f"sources share speaker ids such as {', '.join(map(repr, shared[:3]))}: {first} and {second} both have"
+            f" {shared[0]!r}. Each such id counts as one speaker. If they are different people, give one of the"
+            " sources a speaker_prefix in a recipe"
+        )
+
+
+def _about_tokenizer(summary: BuildSummary, samples: Mapping[str, Records]) -> Iterator[str]:
+    model = summary.options["tokenizer_model"]
+    if model and not model.endswith(".model"):
+        yield f"the trainer takes a tokenizer for JSON unless its name ends in .model; rename {model}"
+    # Only a sample that is the whole of train can show that it lacks a character.
+    if summary.options["tokenizer"] == "character" and len(samples["train"]) == summary.splits["train"].records:
+        known = set("".join(record["transcript"] for record in samples["train"]))
+        if unknown := set("".join(record["transcript"] for record in samples.get("validation", ()))) - known:
+            yield (
+                f"validation has characters that train lacks, {''.join(sorted(unknown))[:20]!r}, which stop the trainer"
+                " after its first epoch. Drop their rows with --alphabet-chars, or try another --seed"
+            )
 
 
 def _about_split_keys(sample: Records) -> Iterator[str]:

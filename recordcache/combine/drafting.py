@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from recordcache.cache.summary import BuildSummary, SplitSummary
+from recordcache.combine.findings import about_tallies, about_unmatched_ids
 from recordcache.combine.ordering import Totals
 from recordcache.combine.settings import CacheSettings
 from recordcache.errors import Cause, InputError
@@ -28,13 +29,17 @@ def draft_summary(totals: Totals, run: Run, settings: CacheSettings) -> BuildSum
         for source in sources:
             counters.update(source.counters.get(split, {}))
         if not written.records:
-            raise InputError(_why_empty(split, counters, settings.fractions), cause=Cause.EMPTY_SPLIT)
+            message = ". Also, ".join([_why_empty(split, counters, settings.fractions), *about_tallies(totals.tallies)])
+            raise InputError(message, cause=Cause.EMPTY_SPLIT)
         splits[split] = SplitSummary(written.records, written.num_samples, _ordered(counters))
     steps = None
     if run.has_steps or totals.has_steps:
         steps = {"version": run.steps_version}
+    warnings = _warnings(totals)
+    if not settings.sample_limits:  # These figures would depend on how far the input was read.
+        warnings += [*about_tallies(totals.tallies), *about_unmatched_ids(settings.id_tables, run)]
     return BuildSummary(
-        settings.stored_options, sources, splits, _warnings(totals), steps=steps, reused_units=totals.reused_units
+        settings.stored_options, sources, splits, warnings, steps=steps, reused_units=totals.reused_units
     )
 
 

@@ -16,6 +16,7 @@ from recordcache.coordination.runs import run_path
 from recordcache.errors import UsageError
 from recordcache.model.reasons import Counters, zero_counters
 from recordcache.model.units import Run
+from recordcache.model.verdicts import Tallies, added_up
 from recordcache.shards import receipts
 from recordcache.shards.columns import merged_schema, schema_from_text
 from recordcache.shards.receipts import Receipt, Shard, Written
@@ -82,6 +83,7 @@ class Totals:
         reused_units: How many units an earlier run had finished.
         columns: The extra columns of all shards, if any has some.
         has_steps: Whether a user's step took part.
+        tallies: What the rules counted for the build's warnings.
         unsatisfied: The splits that need units beyond this run's reach.
     """
 
@@ -92,10 +94,12 @@ class Totals:
     reused_units: int = 0
     columns: pa.Schema | None = None
     has_steps: bool = False
+    tallies: Tallies = field(default_factory=dict)
     unsatisfied: list[str] = field(default_factory=list)
 
     def add_shard(self, shard: Shard) -> None:
         self.has_steps |= shard.receipt.has_steps
+        self.tallies = added_up(self.tallies, shard.receipt.tallies)
         if shard.receipt.columns:
             own = schema_from_text(shard.receipt.columns)
             self.columns = own if self.columns in (None, own) else merged_schema(self.columns, own)

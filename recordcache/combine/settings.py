@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from recordcache.cache.summary import SourceSummary
+from recordcache.manifests.id_tables import IdTable
 from recordcache.shards.settings import ShardSettings
 
 
@@ -20,6 +21,7 @@ class CacheSettings:
         fractions: The shares of speakers that were asked for validation and test.
         rejects: Whether to write the list of dropped rows.
         originals: Whether to write what kept transcripts were before they were cleaned.
+        id_tables: The files that rows were looked up in.
         part_bytes: How much of a split's records one worker writes, where several can write side by side.
         sources: Each source's entry in the summary, with a key for each split that it fills and no counts yet.
         stored_options: The options, as the summary holds them.
@@ -31,6 +33,7 @@ class CacheSettings:
     fractions: Mapping[str, float]
     rejects: bool
     originals: bool
+    id_tables: Sequence[IdTable]
     part_bytes: int = dataclasses.field(compare=False)
     sources: Sequence[SourceSummary]
     stored_options: dict[str, Any]

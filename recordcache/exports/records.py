@@ -1,13 +1,19 @@
 """Some consecutive records of a split, on their way to another format."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
 from recordcache import audio
 from recordcache.cache.reader import Record, Split
 from recordcache.errors import InputError
+from recordcache.manifests.choosing import OTHER_PATHS, SPEAKERS, TRANSCRIPTS
 from recordcache.model.schema import EXPORTED_FIELDS
+
+_OWN_NAMES = {*(each.exported_as for each in EXPORTED_FIELDS), *TRANSCRIPTS, *SPEAKERS, *OTHER_PATHS, "path", "offset"}
 
 
 @dataclass(frozen=True)
@@ -46,3 +52,22 @@ class ExportRecords:
             for each in EXPORTED_FIELDS
             if each.name != "transcript"
         }
+
+    @functools.cached_property
+    def extra_types(self) -> dict[str, Any]:
+        """The Arrow type of each kept column, by the name that it has in an export."""
+        columns = self.split.extra_columns
+        return {_export_name(each.name): each.type for each in columns.schema} if columns else {}
+
+    def extra(self, record: Record) -> dict[str, Any]:
+        return {_export_name(name): value for name, value in record.extra.items()}
+
+    def json_facts(self, number: int, record: Record) -> dict[str, Any]:
+        """`facts` and the kept columns, as values that JSON can hold."""
+        extra = orjson.loads(orjson.dumps(self.extra(record), default=str)) if self.extra_types else {}
+        return self.facts(number, record) | extra
+
+
+def _export_name(name: str) -> str:
+    """A kept column must not take the place of one of the export's own, nor be read back as one."""
+    return f"extra_{name}" if name.lower() in _OWN_NAMES else name

@@ -25,15 +25,22 @@ _SCHEMA = pa.schema(
 def write_parquet(records: ExportRecords, sink: Sink) -> None:
     rows: list[dict[str, Any]] = []
     size = 0
-    with parquet_writer(sink, _SCHEMA, use_dictionary=["speaker_id"]) as writer:
+    # `datasets` takes the features that the metadata lacks from the Arrow types.
+    columns = pa.schema([*_SCHEMA, *records.extra_types.items()], _SCHEMA.metadata)
+    with parquet_writer(sink, columns, use_dictionary=["speaker_id"]) as writer:
         for number, record in records.numbered():
             content = records.audio_of(number, record)
             name = posixpath.basename(record.audio_path or f"{number}{audio.suffix_of(content)}")
             rows.append(
-                {**records.facts(number, record), "text": record.transcript, "audio": {"bytes": content, "path": name}}
+                {
+                    **records.facts(number, record),
+                    **records.extra(record),
+                    "text": record.transcript,
+                    "audio": {"bytes": content, "path": name},
+                }
             )
             size += len(content)
             if len(rows) == _GROUP_ROWS or size >= _GROUP_BYTES or number + 1 == records.first + len(records.split):
-                writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+                writer.write_table(pa.Table.from_pylist(rows, columns))
                 rows = []
                 size = 0

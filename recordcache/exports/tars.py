@@ -14,7 +14,7 @@ def write_tar(records: ExportRecords, sink: Sink) -> None:
         parts = {
             audio.suffix_of(content, record.audio_path): content,
             ".txt": record.transcript.encode(),
-            ".json": json.dumps(records.facts(number, record), ensure_ascii=False).encode(),
+            ".json": json.dumps(records.json_facts(number, record), ensure_ascii=False).encode(),
         }
         for suffix, data in parts.items():
             # Ids may repeat or hold dots, and keys may do neither.

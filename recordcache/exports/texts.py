@@ -24,7 +24,7 @@ def write_nemo(records: ExportRecords, sink: Sink) -> None:
             name = blobs.blob_name(record.audio_bytes).removesuffix(".bin") + audio.suffix_of(record.audio_bytes, path)
             path = f"{records.output_dir}/audio/{name}"
             _write_clip(path, record.audio_bytes, records.overwrite)
-        entry = {"audio_filepath": path, "text": record.transcript, **records.facts(number, record)}
+        entry = {"audio_filepath": path, "text": record.transcript, **records.json_facts(number, record)}
         lines.append(json.dumps(entry, ensure_ascii=False) + "\n")
     sink.write("".join(lines).encode())
 
@@ -42,5 +42,7 @@ def _write_clip(path: str, content: bytes, overwrite: bool) -> None:
 
 
 def write_archive(records: ExportRecords, sink: Sink) -> None:
-    lines = (document_line(record.transcript, records.facts(number, record)) for number, record in records.numbered())
+    lines = (
+        document_line(record.transcript, records.json_facts(number, record)) for number, record in records.numbered()
+    )
     sink.write(compression.compress(b"".join(lines), 3))

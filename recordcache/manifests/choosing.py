@@ -1,5 +1,6 @@
 """Chooses the columns that hold each field."""
 
+import dataclasses
 from collections.abc import Collection, Sequence
 
 from recordcache.errors import Cause, InputError
@@ -12,6 +13,7 @@ SPEAKERS = ("client_id", "speaker_id", "speaker")
 DURATIONS = ("duration", "duration_seconds", "audio_duration")
 MILLISECONDS = ("duration_ms", "duration[ms]")
 OTHER_PATHS = ("audio_filepath", "file_name", "audio_path", "audio_file", "audio")
+_MOST_NAMES_SHOWN = 40
 
 
 def missing_column(message: str) -> InputError:
@@ -34,9 +36,15 @@ def matching(wanted: Sequence[str], found: Collection[str]) -> tuple[str, ...]:
 
 
 def choose_columns(
-    path: str, settings: ReadSettings, values: Collection[str], binaries: Collection[str] = (), *, typed: bool
+    path: str,
+    settings: ReadSettings,
+    values: Collection[str],
+    binaries: Collection[str] = (),
+    others: Collection[str] = (),
+    *,
+    typed: bool,
 ) -> Columns:
-    """`values` are the columns of text or numbers, `binaries` those of bytes."""
+    """`values` are the columns of text or numbers, `binaries` those of bytes, and `others` the rest."""
 
     def pick(field: str, *defaults: str) -> tuple[str, ...]:
         return matching(settings.mapped_columns(field) or defaults, values)
@@ -61,6 +69,9 @@ def choose_columns(
         # Beside a column that the reference reads, `offset` means nothing to it.
         offset=matching(["offset"], values) if matching(["audio_filepath"], paths) else (),
     )
+    columns = with_extra(columns, settings, [*values, *others, *binaries])
+    if settings.is_lenient:
+        return columns
     found = [*values, *(f"{name} (bytes)" for name in binaries)]
     if not columns.transcript:
         raise _lacking(path, "transcript", "transcript", found, typed=typed)
@@ -69,8 +80,14 @@ def choose_columns(
     return columns
 
 
+def with_extra(columns: Columns, settings: ReadSettings, available: Sequence[str]) -> Columns:
+    extra = tuple((each.name, name) for each in settings.extra_columns for name in matching([each.name], available)[:1])
+    unused = tuple(name for name in available if name.strip() and name not in columns.of_fields)
+    return dataclasses.replace(columns, extra=extra, unused=unused[:_MOST_NAMES_SHOWN])
+
+
 def _lacking(path: str, what: str, field: str, found: Sequence[str], *, typed: bool) -> InputError:
-    names = ", ".join(repr(name[:60]) for name in found[:40]) or "none"
+    names = ", ".join(repr(name[:60]) for name in found[:_MOST_NAMES_SHOWN]) or "none"
     hint = "" if typed else ", or add a header line if these are data"
     return missing_column(
         f"{path} has no {what} column. The columns found are: {names}."
@@ -78,8 +95,8 @@ def _lacking(path: str, what: str, field: str, found: Sequence[str], *, typed: b
     )
 
 
-def lacking_columns(columns: Columns, settings: ReadSettings) -> dict[str, str]:
-    """The flags that name columns which the file lacks, each with those names."""
+def named_columns(columns: Columns, settings: ReadSettings) -> dict[tuple[str, str], bool]:
+    """Whether the file has each column that the settings name, by the flag and the names that it gives."""
 
     def is_matched(field: str) -> bool:
         names = settings.mapped_columns(field)
@@ -88,8 +105,9 @@ def lacking_columns(columns: Columns, settings: ReadSettings) -> dict[str, str]:
         spellings = [name + part for name in names for part in ("", ".bytes", ".path")]
         return bool(matching(spellings, columns.audio + columns.path))
 
-    return {
-        f"--column {field}=NAME": " or ".join(map(repr, settings.mapped_columns(field)))
+    found = {
+        (f"--column {field}=NAME", " or ".join(map(repr, settings.mapped_columns(field)))): is_matched(field)
         for field in COLUMN_FIELDS
-        if settings.mapped_columns(field) and not is_matched(field)
+        if settings.mapped_columns(field)
     }
+    return found | {(each.flag, repr(each.name)): each.name in dict(columns.extra) for each in settings.extra_columns}

@@ -8,11 +8,16 @@ from dataclasses import dataclass
 
 from recordcache.common.spool import SortedSpool
 from recordcache.errors import Cause, InputError
-from recordcache.manifests.choosing import lacking_columns
+from recordcache.manifests.choosing import named_columns
 from recordcache.manifests.formats import format_named
 from recordcache.manifests.settings import ReadSettings
 from recordcache.model.fault import Fault
 from recordcache.model.units import Manifest, Run, Unit, UnitRange
+
+_EFFECTS = {
+    "--where": "takes it for null in every row. A condition that is meant for some sources belongs in their [[source]]",
+    "--keep-column": "keeps nulls for it",
+}
 
 
 @dataclass(frozen=True)
@@ -23,13 +28,13 @@ class Planned:
         manifest: The file.
         ranges: At least one, so that every manifest is accounted for in the end.
         fault: Why it cannot be read.
-        lacking: The flags that name columns which it lacks, each with those names.
+        named: Whether it has each column that the settings name, by the flag and the names that it gives.
     """
 
     manifest: Manifest
     ranges: Sequence[UnitRange]
     fault: Fault | None = None
-    lacking: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    named: Mapping[tuple[str, str], bool] = dataclasses.field(default_factory=dict)
 
     @property
     def is_no_manifest(self) -> bool:
@@ -51,7 +56,7 @@ def plan_manifest(manifest: Manifest, settings: ReadSettings) -> Planned:
         return Planned(manifest, nothing, Fault.of(error, manifest.path))
     if not ranges:
         return Planned(manifest, nothing)
-    return Planned(manifest, ranges, lacking=lacking_columns(ranges[0].layout.columns, settings))
+    return Planned(manifest, ranges, named=named_columns(ranges[0].layout.columns, settings))
 
 
 class _Survey:
@@ -61,8 +66,7 @@ class _Survey:
         self.unit_count = 0
         self.counts: collections.Counter[str] = collections.Counter()
         self._usable_sources: set[int] = set()
-        # For each set of settings, the flags whose column none of its manifests has.
-        self._lacking_everywhere: dict[int | None, set[str]] = {}
+        self._found_somewhere: set[tuple[str, str]] = set()
 
     def add(self, planned: Planned) -> None:
         manifest = planned.manifest
@@ -70,10 +74,7 @@ class _Survey:
         self.counts.update(dict.fromkeys(manifest.splits, len(planned.ranges)))
         if not planned.is_no_manifest:
             self._usable_sources.add(manifest.source)
-        if planned.has_rows:
-            self._lacking_everywhere.setdefault(manifest.own_settings, set(planned.lacking)).intersection_update(
-                planned.lacking
-            )
+        self._found_somewhere.update(key for key, is_found in planned.named.items() if is_found)
 
     def verdict(self, planned: Planned) -> tuple[Fault | None, tuple[str, ...]]:
         """The fault that stops the build at this manifest, and what to tell the user about it otherwise."""
@@ -83,12 +84,13 @@ class _Survey:
         if not planned.has_rows:
             return planned.fault, ()
         notes = list(planned.ranges[0].layout.notes)
-        for flag, names in planned.lacking.items():
+        for flag, names in (key for key, is_found in planned.named.items() if not is_found):
             lack = f"{manifest.path} has no column {names}"
-            if flag in self._lacking_everywhere[manifest.own_settings]:
-                message = f"{lack}, and no other manifest has; correct {flag}"
+            if (flag, names) not in self._found_somewhere:
+                others = ", ".join(map(repr, planned.ranges[0].layout.columns.unused)) or "none"
+                message = f"{lack}, and no other manifest has; correct {flag}. Its other columns are: {others}"
                 return Fault(message, Cause.MISSING_COLUMN, manifest.path), ()
-            notes.append(f"{lack}, so {flag} does nothing for it")
+            notes.append(f"{lack}, so {flag} {_EFFECTS.get(flag, 'does nothing for it')}")
         return None, tuple(notes)
 
 

@@ -19,6 +19,7 @@ from recordcache.manifests.settings import ReadSettings
 from recordcache.manifests.sources import check_unchanged
 from recordcache.model.batch import DROPPED, ROWS, Batch, constant
 from recordcache.model.fault import Fault
+from recordcache.model.named_columns import WRITTEN_PATH
 from recordcache.model.paths import resolved
 from recordcache.model.units import Unit
 from recordcache.storage import FileReplaced
@@ -106,7 +107,8 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
         return _first([cells.as_text(raw.columns[name], trimmed=not columns.typed) for name in names], count)
 
     chosen = format_named(manifest.format)
-    paths, seconds = chosen.complete_audio(first_text(columns.path), _durations(raw, columns), unit, settings)
+    written_paths = first_text(columns.path)
+    paths, seconds = chosen.complete_audio(written_paths, _durations(raw, columns), unit, settings)
     paths = resolved(paths, manifest.base)
     embedded = _first([cells.as_bytes(raw.columns[name]) for name in columns.audio], count, pa.large_binary())
     ids = _first([first_text(columns.id), paths], count)
@@ -133,7 +135,7 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
         {"position": index + int(np.searchsorted(raw.rows, row)), "row": row, "reason": "malformed", "detail": cause}
         for index, (row, cause) in enumerate(raw.malformed)
     ]
-    return Batch(
+    batch = Batch(
         unit,
         number,
         raw.last,
@@ -145,6 +147,19 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
         numbered=numbered,
         probes=columns.probes,
     )
+    extra = {each.stored_as: extra_values(raw, columns, each.name) for each in settings.extra_columns}
+    if settings.keeps_written_paths:
+        extra[WRITTEN_PATH] = written_paths
+    return batch.replacing(**extra) if extra else batch
+
+
+def extra_values(raw: RawBatch, columns: Columns, name: str) -> pa.Array:
+    """A column that is no field. Empty text is null, and a column with no value has no type."""
+    spelling = dict(columns.extra).get(name)
+    values = pa.nulls(len(raw.rows)) if spelling is None else raw.columns[spelling]
+    if cells.is_text(values.type):
+        values = cells.as_text(values, trimmed=not columns.typed)
+    return pa.nulls(len(values)) if values.null_count == len(values) else values
 
 
 def _prefixed(speakers: pa.Array, prefix: str) -> pa.Array:

@@ -11,8 +11,29 @@ _AUDIO_BATCH_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
+class ExtraColumn:
+    """A column that is no field of the record.
+
+    Attributes:
+        name: What it is called in the manifest.
+        stored_as: What it is called in a batch's rows.
+        flag: The flag that asks for it.
+    """
+
+    name: str
+    stored_as: str
+    flag: str
+
+
+@dataclass(frozen=True)
 class ReadSettings:
-    """The build options of the same names, as they apply to one source."""
+    """The build options of the same names, as they apply to one source, and what follows from others.
+
+    Attributes:
+        extra_columns: The further columns to read.
+        keeps_written_paths: Whether rows keep their audio path as the manifest gives it, for a join to match.
+        is_lenient: Whether a table may lack the transcript and the audio, as one that is joined does.
+    """
 
     columns: Sequence[str] = ()
     no_speaker: Sequence[str] = ()
@@ -22,6 +43,9 @@ class ReadSettings:
     unit_bytes: int = 32 << 20
     probe_durations: str | None = None
     embed_audio: bool = False
+    extra_columns: tuple[ExtraColumn, ...] = ()
+    keeps_written_paths: bool = False
+    is_lenient: bool = False
 
     def mapped_columns(self, field: str) -> tuple[str, ...]:
         """The names that `--column` gives for `field`."""

@@ -35,8 +35,9 @@ def probe_durations(batch: Batch, settings: AudioSettings) -> Batch:
         from_file &= ~has_bytes
     batch, heard = _header_seconds(batch, from_file, needed & has_bytes)
     probed = np.where(is_segment, _segment_seconds(batch, seconds, heard), heard)
-    batch = batch.replacing(duration=utf8.floats(np.where(needed, probed, seconds)))
-    return batch.dropping("unreadable_audio", needed & np.isnan(probed))
+    unreadable = needed & np.isnan(probed)
+    batch = batch.replacing(duration=utf8.floats(np.where(needed & ~unreadable, probed, seconds)))
+    return batch.dropping("unreadable_audio", unreadable)
 
 
 def _segment_seconds(batch: Batch, stated: Floats, recording: Floats) -> Floats:

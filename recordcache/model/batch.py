@@ -18,7 +18,7 @@ from recordcache.model import schema
 from recordcache.model.fault import Fault
 from recordcache.model.schema import Kind
 from recordcache.model.units import Unit
-from recordcache.model.verdicts import Verdicts
+from recordcache.model.verdicts import Tallies, Verdicts
 
 ARROW_TYPES = {
     Kind.TEXT: TEXT,
@@ -74,6 +74,8 @@ class Batch:
         has_steps: Whether a user's step has dropped rows from it or changed it.
         unchecked: Whether such a step has changed it since the rules last judged it.
         edited: For some columns, the positions of the rows whose value a step changed.
+        tallies: What the rules counted for the build's warnings.
+        matches: For each table that is looked up by id, the rows of it that these rows matched.
     """
 
     unit: Unit
@@ -93,6 +95,8 @@ class Batch:
     has_steps: bool = False
     unchecked: bool = False
     edited: Mapping[str, Integers] = dataclasses.field(default_factory=dict)
+    tallies: Tallies = dataclasses.field(default_factory=dict)
+    matches: Mapping[str, Integers] = dataclasses.field(default_factory=dict)
 
     @property
     def source(self) -> str:
@@ -190,12 +194,12 @@ class Batch:
         kept = utf8.take_each(self.rows.columns, np.flatnonzero(verdicts.kept))
         return dataclasses.replace(self, rows=pa.record_batch(kept, schema=self.rows.schema), dropped=all_dropped)
 
-    def dropping(self, reason: str, failing: Mask) -> "Batch":
+    def dropping(self, reason: str, failing: Mask, detail: str | None = None) -> "Batch":
         """`without`, for a single reason."""
         if not failing.any():
             return self
         verdicts = Verdicts(self.rows.num_rows)
-        verdicts.reject(reason, failing)
+        verdicts.reject(reason, failing, describe=lambda rows: pa.repeat(pa.scalar(detail, TEXT), len(rows)))
         return self.without(verdicts)
 
     def having_seen(self, paths: Sequence[str], states: Sequence[str]) -> "Batch":

@@ -1,5 +1,6 @@
 """Which rows of a batch are dropped, and why."""
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
@@ -10,16 +11,27 @@ import pyarrow.compute as pc
 from recordcache.columnar import utf8
 from recordcache.columnar.utf8 import TEXT, Floats, Integers
 
+Tallies = dict[str, dict[str, int]]  # For each subject, amounts by key. They add up over batches.
+
+
+def added_up(first: Tallies, second: Tallies) -> Tallies:
+    return {
+        subject: dict(collections.Counter(first.get(subject)) + collections.Counter(second.get(subject)))
+        for subject in first | second
+    }
+
 
 class Verdicts:
     """Collects, for each row of a batch, the first reason to drop it.
 
     Attributes:
         kept: For each row, whether no reason has applied to it so far.
+        tallies: What rules have counted besides, for the build's warnings.
     """
 
     def __init__(self, count: int) -> None:
         self.kept = np.ones(count, bool)
+        self.tallies: Tallies = {}
         self._reasons: list[str] = []
         self._limits: list[float] = []
         self._reason_of_row = np.zeros(count, np.int16)
@@ -59,6 +71,9 @@ class Verdicts:
 
     def reject_above(self, reason: str, values: Floats | Integers, limit: float) -> None:
         self.reject(reason, values > limit, values, limit)
+
+    def tally(self, subject: str, amounts: dict[str, int]) -> None:
+        self.tallies = added_up(self.tallies, {subject: amounts})
 
     def columns(self) -> dict[str, pa.Array]:
         """The reason, value, limit and detail of each dropped row, in order."""

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import difflib
 import math
 import os
 import re
@@ -12,15 +11,19 @@ from typing import Any
 
 from recordcache.errors import UsageError
 from recordcache.options.declare import Option, Stored, StrPath, declared, option
+from recordcache.options.recipe import read_recipe, unknown_key
 from recordcache.options.running import NOT_NEGATIVE, POSITIVE, RUNNING, RunOptions
-from recordcache.options.source import Source
+from recordcache.options.source import Source, held_out_fractions
 
 COLUMN_FIELDS = ("transcript", "speaker", "duration", "id", "path", "audio")
+
+CLEANING_STEPS = ("nfc", "nfkc", "invisible", "tags", "stress", "lookalikes", "punctuation", "lowercase")
 
 _PREFIX_SEPARATOR = re.compile(r"=(?=/|\w+://)")
 _SOURCES = "sources"
 _CACHE = "cache"
 _SPLITS = "splits"
+_TEXT = "text"
 _FILTERS = "filters"
 
 # Version 0.1 stored these options in every summary. Newer ones are stored only when they are set.
@@ -140,6 +143,31 @@ class BuildOptions(RunOptions):
     overwrite: bool = option(
         _CACHE, "replace files in the way that are not a cache's, but never a source", False, stored=Stored.NEVER
     )
+    keep_columns: Sequence[str] = option(
+        _CACHE, "carry this column into S.columns.parquet", (), flag="--keep-column", metavar="NAME", per_source=True
+    )
+
+    clean_text: Sequence[str] = option(
+        _TEXT,
+        f"clean transcripts, in the order given: {', '.join(CLEANING_STEPS)}",
+        (),
+        choices=CLEANING_STEPS,
+        metavar="STEP",
+        per_source=True,
+    )
+    replace: Sequence[tuple[str, str]] = option(
+        _TEXT,
+        "replace what a regular expression matches, before the cleaning steps",
+        (),
+        metavar=("PATTERN", "TEXT"),
+        per_source=True,
+    )
+    alphabet: str | None = option(
+        _TEXT, "drop rows with a digit, or a letter that this language lacks", None, metavar="LANGUAGE", per_source=True
+    )
+    alphabet_chars: str | None = option(
+        _TEXT, "the letters of an alphabet, or letters to add to --alphabet", None, metavar="LETTERS", per_source=True
+    )
 
     seed: int = option(_SPLITS, "seed of the hash that splits speakers", 13, bounds=(0, 2**64 - 1), **_ALWAYS)
     val_fraction: float = option(_SPLITS, "share of speakers for validation", 0.1, bounds=NOT_NEGATIVE, **_ALWAYS)
@@ -154,6 +182,20 @@ class BuildOptions(RunOptions):
         _SPLITS, "keep the first N validation records", None, bounds=NOT_NEGATIVE, **_ALWAYS
     )
 
+    where: Sequence[str] = option(
+        _FILTERS, "keep rows for which this SQL condition holds, on any column", (), metavar="EXPR", per_source=True
+    )
+    join: Sequence[StrPath] = option(
+        _FILTERS,
+        "a table whose columns --where and --keep-column can use, matched by its id column",
+        (),
+        is_path=True,
+        metavar="FILE",
+        per_source=True,
+    )
+    exclude_ids: Sequence[StrPath] = option(
+        _FILTERS, "drop the ids in this file, one on each line", (), is_path=True, metavar="FILE", per_source=True
+    )
     min_audio_duration_sec: float = _limit("that last fewer seconds", 0.01)
     max_audio_duration_sec: float = _limit("that last more seconds", 30.0)
     min_transcript_chars: int = _limit("with fewer characters", 1, bounds=POSITIVE)
@@ -186,6 +228,28 @@ class BuildOptions(RunOptions):
         RUNNING, "input bytes in one unit of work", 32 << 20, bounds=POSITIVE, stored=Stored.NEVER, per_source=True
     )
 
+    @classmethod
+    def from_recipe(cls, path: StrPath, **overrides: Any) -> "BuildOptions":
+        """Reads a recipe.
+
+        Args:
+            path: A TOML file. Paths in it start from its folder.
+            **overrides: Options that take the place of the recipe's top-level keys.
+
+        Returns:
+            The options that `recordcache build` would use for it.
+
+        Raises:
+            UsageError: If the file is missing or is not TOML, or has an unknown key or a wrong value.
+        """
+        values = read_recipe(path, declared(cls), source_options()) | overrides
+        if "record_cache_dir" not in values:
+            raise UsageError(f'{path} has no record_cache_dir; add record_cache_dir = "cache" at its top')
+        try:
+            return cls(**values)
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_row_settings()
@@ -215,6 +279,10 @@ class BuildOptions(RunOptions):
                 raise UsageError(f"{flags[high]} ({getattr(self, high)}) is below {flags[low]} ({getattr(self, low)})")
         if not all(old and new for old, _, new in (each.partition("=") for each in self.audio_path_prefixes)):
             raise UsageError("--audio-path-prefix takes OLD=NEW, such as s3://bucket/corpus=/mnt/corpus")
+        if self.alphabet == "" or self.alphabet_chars == "" or "" in self.keep_columns:
+            raise UsageError(
+                "--alphabet, --alphabet-chars and --keep-column cannot be empty; give a value, or leave it out"
+            )
         for mapping in self.columns:
             field, _, name = mapping.partition("=")
             if field not in COLUMN_FIELDS or not name:
@@ -232,7 +300,7 @@ class BuildOptions(RunOptions):
             if "path" not in values:
                 raise UsageError("it has no path")
             for key in values.keys() - known.keys():
-                raise UsageError(unknown_source_key(key))
+                raise UsageError(unknown_key(key, known, [each.name for each in declared(BuildOptions)]))
             source = Source(**{key: known[key].checked(value, key) for key, value in values.items()})
             self.for_source(source)._check_row_settings()
         except UsageError as error:
@@ -248,9 +316,9 @@ class BuildOptions(RunOptions):
                 raise UsageError(f"two sources have the name {name!r}; give each its own")
 
     def for_source(self, source: Source) -> "BuildOptions":
-        """These options with the source's own settings in their place."""
+        """These options with the source's own settings in their place. Its conditions add to the general ones."""
         changed = copy.copy(self)
-        vars(changed).update(source.settings)
+        vars(changed).update(source.settings, where=(*self.where, *source.settings.get("where", ())))
         return changed
 
     @property
@@ -268,10 +336,8 @@ class BuildOptions(RunOptions):
 
     @property
     def fractions(self) -> dict[str, float]:
-        """The shares of speakers that are held out. A source that is named for a split takes their place."""
-        if self.has_source_for("validation") or all(each.split for each in self.all_sources):
-            return {"validation": 0.0, "test": 0.0}
-        return {"validation": self.val_fraction, "test": 0.0 if self.has_source_for("test") else self.test_fraction}
+        """The shares of speakers that are held out for validation and test."""
+        return held_out_fractions(self.val_fraction, self.test_fraction, [each.split for each in self.all_sources])
 
     def splits_of(self, source: Source) -> tuple[str, ...]:
         """The written splits that the source's rows can go to."""
@@ -316,10 +382,3 @@ class BuildOptions(RunOptions):
 def source_options() -> list[Option]:
     """What a `Source` can be given."""
     return [*_SOURCE_KEYS, *(each for each in declared(BuildOptions) if each.per_source)]
-
-
-def unknown_source_key(key: str) -> str:
-    if key in (each.name for each in declared(BuildOptions)):
-        return f"{key} applies to the whole cache, so it cannot differ by source; move it to the top"
-    nearest = difflib.get_close_matches(key, [each.name for each in source_options()], n=1, cutoff=0)
-    return f"there is no setting {key!r}; did you mean {nearest[0]}?"

@@ -1,6 +1,7 @@
 """Declares an option once. Its flag, help, recipe key, validation and place in the summary follow from that."""
 
 import dataclasses
+import difflib
 import enum
 import math
 import numbers
@@ -17,7 +18,7 @@ from recordcache.storage import absolute
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
 
-_KIND_NAMES = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}
+_KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
 class Stored(enum.Enum):
@@ -64,6 +65,11 @@ class Option:
     per_source: bool = False
     stored: Stored = Stored.IF_SET
 
+    @property
+    def key(self) -> str:
+        """Its flag as a key of a recipe."""
+        return self.flag.removeprefix("--").replace("-", "_")
+
     def checked(self, value: Any, label: str | None = None) -> Any:
         """`value` in its plain form: a tuple for a list, a float for a whole number, an absolute path.
 
@@ -103,7 +109,9 @@ class Option:
             raise UsageError(f"{label} takes {_KIND_NAMES[self.kind]}, not {value!r}")
         plain = self.kind(value)
         if self.choices and plain not in self.choices:
-            raise UsageError(f"{label} must be one of {', '.join(self.choices)}, not {plain!r}")
+            nearest = difflib.get_close_matches(plain, self.choices, n=1)
+            hint = f"; did you mean {nearest[0]}?" if nearest else ""
+            raise UsageError(f"{label} must be one of {', '.join(self.choices)}, not {plain!r}{hint}")
         if self.kind is str:
             return self._checked_text(plain, label)
         low, high = self.bounds
@@ -164,5 +172,5 @@ class Options:
 
     def pick(self, settings_class: type[T], **others: Any) -> T:
         """Makes a dataclass of settings from the options that have the names of its fields, and from `others`."""
-        names = [field.name for field in dataclasses.fields(settings_class)]  # type: ignore[arg-type]
+        names = [field.name for field in dataclasses.fields(settings_class) if field.init]  # type: ignore[arg-type]
         return settings_class(**{name: getattr(self, name) for name in names if hasattr(self, name)} | others)

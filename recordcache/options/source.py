@@ -1,6 +1,7 @@
 """A source with a name, a split or settings of its own."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from recordcache.options.declare import StrPath
@@ -24,3 +25,10 @@ class Source:
 
     def __init__(self, path: StrPath, *, name: str | None = None, split: str | None = None, **settings: Any) -> None:
         vars(self).update(path=path, name=name, split=split, settings=settings)
+
+
+def held_out_fractions(val_fraction: float, test_fraction: float, named: Sequence[str | None]) -> dict[str, float]:
+    """The fractions that apply, given the split that each source is `named` for. Such a source takes their place."""
+    if "validation" in named or all(named):
+        return {"validation": 0.0, "test": 0.0}
+    return {"validation": val_fraction, "test": 0.0 if "test" in named else test_fraction}

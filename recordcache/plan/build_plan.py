@@ -4,16 +4,19 @@ from dataclasses import dataclass
 
 from recordcache.cleaning.transcripts import TextCleaning
 from recordcache.codec.checksums import fingerprint
+from recordcache.manifests.id_tables import IdTable
 from recordcache.manifests.settings import ReadSettings
 from recordcache.measures.settings import AudioSettings
 from recordcache.model.units import Manifest, Unit
 from recordcache.options import BuildOptions
-from recordcache.plan.sources import options_of, read_settings
+from recordcache.plan.columns import resolve_columns
+from recordcache.plan.sources import options_of
 from recordcache.rules import RULES_VERSION, rule_classes
 from recordcache.rules.base import Rule
+from recordcache.rules.where import Where
 from recordcache.selection.splits import Splitter
 from recordcache.shards import receipts
-from recordcache.shards.settings import ShardSettings
+from recordcache.shards.settings import RecordSettings, ShardSettings
 from recordcache.shards.tokens import Tokenizer
 
 
@@ -25,17 +28,23 @@ class SourcePlan:
     cleaning: TextCleaning
     audio: AudioSettings
     rules: tuple[Rule, ...]
-    moved_folders: tuple[tuple[str, str], ...]
+    id_tables: tuple[IdTable, ...]
+    records: RecordSettings
 
     @classmethod
     def of(cls, options: BuildOptions) -> "SourcePlan":
         rules = (options.pick(rule_class) for rule_class in rule_classes())
-        return options.pick(
-            cls,
-            reading=read_settings(options),
-            cleaning=options.pick(TextCleaning),
-            audio=options.pick(AudioSettings),
-            rules=tuple(rule for rule in rules if rule.is_active),
+        extra_columns, joins = resolve_columns(
+            options.pick(Where).columns, options.keep_columns, list(map(str, options.join))
+        )
+        id_tables = (*joins, *(IdTable.of_list(str(path)) for path in options.exclude_ids))
+        return cls(
+            options.pick(ReadSettings, extra_columns=extra_columns, keeps_written_paths=bool(id_tables)),
+            options.pick(TextCleaning),
+            options.pick(AudioSettings),
+            tuple(rule for rule in rules if rule.is_active),
+            id_tables,
+            options.pick(RecordSettings),
         )
 
 
@@ -55,6 +64,16 @@ class BuildPlan:
         with_settings = [number for number, source in enumerate(options.sources) if source.settings]
         self._sources = {key: SourcePlan.of(options_of(options, key)) for key in [None, *with_settings]}
         self._by_speaker = Splitter(options.seed, options.fractions["validation"], options.fractions["test"])
+
+    @property
+    def sources(self) -> list[SourcePlan]:
+        """The plan for sources with the general settings, and that of each source with its own."""
+        return list(self._sources.values())
+
+    @property
+    def id_tables(self) -> list[IdTable]:
+        """The files that rows are looked up in. One is here for each choice of columns that is taken from it."""
+        return list(dict.fromkeys(table for source in self.sources for table in source.id_tables))
 
     def source(self, manifest: Manifest) -> SourcePlan:
         return self._sources.get(manifest.own_settings, self._sources[None])

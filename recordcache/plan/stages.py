@@ -9,6 +9,7 @@ from recordcache.cache import blobs
 from recordcache.cleaning.transcripts import clean_transcripts
 from recordcache.coordination import runs
 from recordcache.errors import UsageError
+from recordcache.manifests.id_tables import look_up
 from recordcache.measures.audio_files import require_audio
 from recordcache.measures.durations import probe_durations
 from recordcache.model.batch import Batch
@@ -20,6 +21,11 @@ from recordcache.shards.clips import store_audio
 from recordcache.storage import Bytes
 
 Stage = Callable[[Batch, BuildPlan], Batch]
+
+
+def look_up_ids(batch: Batch, plan: BuildPlan) -> Batch:
+    source = plan.source(batch.unit.manifest)
+    return look_up(batch, source.id_tables, source.records.moved_folders)
 
 
 def clean_text(batch: Batch, plan: BuildPlan) -> Batch:
@@ -58,5 +64,10 @@ def write_blobs(batch: Batch, plan: BuildPlan) -> Batch:
     return store_audio(batch, plan.source(batch.unit.manifest).audio, store)
 
 
-FILTERING: tuple[Stage, ...] = (clean_text, probe_audio, filter_rows)
+def filtering(plan: BuildPlan) -> tuple[Stage, ...]:
+    """The stages before the split. One that no setting asks for is left out."""
+    always = (clean_text, probe_audio, filter_rows)
+    return (look_up_ids, *always) if plan.id_tables else always
+
+
 SPLITTING: tuple[Stage, ...] = (split_rows, look_for_audio)

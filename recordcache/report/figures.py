@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recordcache.cache.opened import OpenCache, hours_by_source, open_cache
 from recordcache.cache.scan import records_between
 from recordcache.errors import CacheError
 from recordcache.model import reasons
-from recordcache.report.overview import OpenCache, open_cache, read_rejects
+from recordcache.report.columns import column_figures
+from recordcache.report.overview import read_rejects
 from recordcache.report.survey import Survey, survey
 from recordcache.rules import known_reasons
 
@@ -59,6 +61,7 @@ def report_figures(cache_dir: str | os.PathLike[str]) -> dict[str, Any]:
         "splits": {split: _split(cache, split, surveys) for split in surveys},
         "sources": _sources(cache),
         "histograms": histograms,
+        "columns": column_figures(cache),
         "characters": _characters(surveys),
         "leakage": {kind: _leakage(cache, surveys, kind) for kind in ("speakers", "audio", "transcripts")},
         "clips": _clips(cache, surveys),
@@ -87,11 +90,10 @@ def _split(cache: OpenCache, split: str, surveys: dict[str, Survey]) -> dict[str
     own = surveys[split]
     passed = sum(len(each.seconds) for each in surveys.values())
     asked = None
-    if cache.summary and all("train" in source.counters for source in cache.summary.sources):
-        options = cache.summary.options
+    if cache.summary and not any(source.split for source in cache.summary.sources):
         counters = cache.summary.splits[split].counters
         passed = counters["selected"] + counters["skipped_split"]
-        fractions = {"validation": options["val_fraction"], "test": options["test_fraction"]}
+        fractions = cache.summary.fractions
         asked = fractions.get(split, 1 - sum(fractions.values()))
     return {
         "records": len(own.seconds),
@@ -206,7 +208,7 @@ def _sources(cache: OpenCache) -> list[dict[str, Any]] | None:
         return None
     sources: list[dict[str, Any]] = []
     missing = 0
-    for source in cache.summary.sources:
+    for source, hours in zip(cache.summary.sources, hours_by_source(cache), strict=True):
         dropped = {}
         for reason in dict.fromkeys(
             reason for counters in source.counters.values() for reason in reasons.drops(counters)
@@ -219,7 +221,7 @@ def _sources(cache: OpenCache) -> list[dict[str, Any]] | None:
             title: {split: counters[name] for split, counters in source.counters.items()}
             for title, name in names.items()
         }
-        sources.append({"path": source.path, **totals, "dropped": dropped})
+        sources.append({"path": source.path, "name": source.name, "hours": hours, **totals, "dropped": dropped})
     with contextlib.suppress(CacheError):  # It was built with --no-rejects.
         for reject in read_rejects(cache) if missing else ():
             entry = sources[reject["source"]]["dropped"][reject["reason"]]

@@ -3,7 +3,6 @@
 import itertools
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,41 +11,13 @@ from numpy.typing import NDArray
 
 from recordcache import storage
 from recordcache.cache import layout
-from recordcache.cache.split_files import SplitFiles, open_split_files, splits_in
-from recordcache.cache.summary import BuildSummary, read_summary
+from recordcache.cache.opened import OpenCache, hours_by_source, open_cache, seconds_of
 from recordcache.codec import compression
 from recordcache.errors import CacheError, UsageError
 from recordcache.model import reasons
 from recordcache.rules import known_reasons
 
 PERCENTILES = (0, 5, 25, 50, 75, 95, 100)
-_SECONDS_PER_FRAME = 0.01
-
-
-@dataclass(frozen=True)
-class OpenCache:
-    folder: str
-    splits: dict[str, SplitFiles]
-    summary: BuildSummary | None  # None if the reference or the trainer wrote the records
-
-
-def open_cache(cache_dir: str | os.PathLike[str]) -> OpenCache:
-    folder = storage.at(os.fspath(cache_dir)).resolve(os.fspath(cache_dir))
-    splits = {split: open_split_files(folder, split) for split in splits_in(folder)}
-    summary = read_summary(folder)
-    counts = {split: files.sidecars["offsets"].count for split, files in splits.items()}
-    describes_them = summary and counts == {split: each.records for split, each in summary.splits.items()}
-    return OpenCache(folder, splits, summary if describes_them else None)
-
-
-def seconds_of(files: SplitFiles) -> NDArray[np.float64]:
-    """Each record's duration. Where a cache is too old to have it, it is estimated from the frames."""
-    sidecars = files.sidecars
-    if {"num_samples", "sample_rates"} <= sidecars.keys() and sidecars["sample_rates"].array.all():
-        exact: NDArray[np.float64] = sidecars["num_samples"].array / sidecars["sample_rates"].array
-        return exact
-    estimated: NDArray[np.float64] = (sidecars["estimated_frames"].array.clip(min=1) - 1) * _SECONDS_PER_FRAME
-    return estimated
 
 
 def _percentiles(values: NDArray[Any]) -> dict[str, float]:
@@ -71,8 +42,26 @@ def inspect_cache(cache_dir: str | os.PathLike[str]) -> dict[str, Any]:
             "dropped": reasons.drops(summary.splits[split].counters) if summary else None,
             "counters": summary.splits[split].counters if summary else None,
         }
-    sources = [{"path": each.path, "counters": each.counters} for each in summary.sources] if summary else None
-    return {"cache": cache.folder, "splits": splits, "sources": sources, "options": summary and summary.options}
+    sources = _sources(cache) if summary else None
+    return {
+        "cache": cache.folder,
+        "splits": splits,
+        "sources": sources,
+        "options": summary and summary.options,
+        "steps": summary and summary.steps,
+    }
+
+
+def describe_sources(cache_dir: str) -> list[dict[str, Any]]:
+    """The `sources` of `inspect_cache` alone, which take less work."""
+    return _sources(open_cache(cache_dir))
+
+
+def _sources(cache: OpenCache) -> list[dict[str, Any]]:
+    return [
+        {"path": each.path, "name": each.name, "counters": each.counters, "hours": hours, "options": each.options}
+        for each, hours in zip(cache.summary.sources if cache.summary else (), hours_by_source(cache), strict=True)
+    ]
 
 
 def read_rejects(cache: OpenCache, reason: str | None = None) -> Iterator[dict[str, Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 from recordcache import storage
 from recordcache.cache.ownership import check_outside_cache
 from recordcache.cache.reader import open_split
+from recordcache.common.amounts import human_duration
 from recordcache.common.extras import require
 from recordcache.common.visible import visible
 from recordcache.errors import RecordCacheError, UsageError
@@ -76,7 +77,7 @@ def write_page(figures: dict[str, Any], path: str | os.PathLike[str], *, overwri
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(corpus=_corpus_text, number="{:,}".format, percent="{:.1%}".format, hours=_hours)
+    environment.filters.update(corpus=_corpus_text, number="{:,}".format, percent="{:.1%}".format, hours=human_duration)
     images = {_LABELS[name]: charts.histogram(each, _LABELS[name]) for name, each in figures["histograms"].items()}
     has_speakers = any(each["speakers"]["count"] for each in figures["splits"].values())
     page = environment.get_template("page.html.jinja").render(
@@ -92,10 +93,6 @@ def write_page(figures: dict[str, Any], path: str | os.PathLike[str], *, overwri
 def _corpus_text(text: object, longest: int = _LONGEST_TEXT) -> str:
     shown = visible(text)
     return shown if len(shown) <= longest else shown[:longest] + "…"
-
-
-def _hours(hours: float) -> str:
-    return f"{hours:,.1f} h" if hours >= 1 else f"{hours * 60:.1f} min" if hours >= 1 / 60 else f"{hours * 3600:.1f} s"
 
 
 def _data_url(kind: str, content: bytes) -> str:

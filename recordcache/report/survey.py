@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 from numpy.typing import NDArray
 
+from recordcache.cache.opened import seconds_of
 from recordcache.cache.scan import line_blocks
 from recordcache.cache.split_files import SplitFiles
 from recordcache.columnar import utf8
 from recordcache.columnar.characters import count_spaces
 from recordcache.errors import CacheError
-from recordcache.report.overview import seconds_of
 
 KINDS = ("speakers", "transcripts", "audio", "ids")
 

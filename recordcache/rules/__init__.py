@@ -17,10 +17,13 @@ _RULES = (
     "length:LengthLimits",
     "symbols:SymbolLimit",
     "rates:RateLimits",
+    "where:Where",
+    "alphabet:Alphabet",
 )
 
 # These reasons come from other stages.
 _OTHER_FLAGS = {
+    "excluded": "--exclude-ids",
     "malformed": "--skip-malformed-rows",
     "split": "--val-fraction, --test-fraction",
     "unreadable_audio": "--audio-root, --require-readable-audio, --require-audio-bytes",

@@ -64,7 +64,8 @@ class Rule(abc.ABC):
 
 def apply_rules(batch: Batch, rules: Sequence[Rule]) -> Batch:
     """Drops each row that fails a rule, for the first reason that applies."""
-    return dataclasses.replace(batch.without(judge(batch, rules)), filtered=True, unchecked=False)
+    verdicts = judge(batch, rules)
+    return dataclasses.replace(batch.without(verdicts), filtered=True, unchecked=False, tallies=verdicts.tallies)
 
 
 def judge(batch: Batch, rules: Sequence[Rule]) -> Verdicts:

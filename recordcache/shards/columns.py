@@ -2,22 +2,28 @@
 
 import base64
 import functools
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordcache.columnar import cells
-from recordcache.errors import InputError, UsageError
+from recordcache.columnar.types import wider_type
+from recordcache.errors import UsageError
 from recordcache.model import schema
 from recordcache.model.batch import Batch
+from recordcache.model.named_columns import INPUT_PREFIX, values_of
 
 
-def extra_columns(batch: Batch) -> pa.Table | None:
-    """With each row's source first. None if there are none."""
-    names = [name for name in batch.rows.schema.names if name not in schema.BY_NAME]
-    if not names and "source" not in batch.edited:
+def extra_columns(batch: Batch, kept: Sequence[str]) -> pa.Table | None:
+    """Each row's source, the columns that are to be `kept`, and those that steps added. None if there are none."""
+    added = [
+        name for name in batch.rows.schema.names if name not in schema.BY_NAME and not name.startswith(INPUT_PREFIX)
+    ]
+    if not (kept or added or "source" in batch.edited):
         return None
-    table = pa.table({name: _plain(batch.rows[name]) for name in ["source", *names]})
+    columns = {name: values_of(batch, name) for name in ["source", *kept]} | {name: batch.rows[name] for name in added}
+    table = pa.table({name: _plain(values) for name, values in columns.items()})
     _check_storable(table.schema)
     return table
 
@@ -49,20 +55,8 @@ def schema_from_text(text: str) -> pa.Schema:
 
 
 def merged_schema(first: pa.Schema, second: pa.Schema) -> pa.Schema:
-    """The columns of both. Where their types differ it takes the wider, and text if there is no such type."""
+    """The columns of both. Where their types differ, it takes the wider."""
     types = dict(zip(first.names, first.types, strict=True))
     for column in second:
-        types[column.name] = _wider(column.name, types.get(column.name, column.type), column.type)
+        types[column.name] = wider_type(column.name, types.get(column.name, column.type), column.type)
     return pa.schema(types)
-
-
-def _wider(name: str, first: pa.DataType, second: pa.DataType) -> pa.DataType:
-    try:
-        both = [pa.schema({name: kind}) for kind in (first, second)]
-        return pa.unify_schemas(both, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        if pa.types.is_nested(first) or pa.types.is_nested(second):
-            raise InputError(
-                f"the column {name!r} is {first} in some rows and {second} in others; give it one type, or leave it out"
-            ) from None
-        return pa.string()

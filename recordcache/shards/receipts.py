@@ -14,6 +14,7 @@ from recordcache.coordination.runs import run_path
 from recordcache.errors import CacheError
 from recordcache.model.fault import Fault
 from recordcache.model.units import Unit
+from recordcache.model.verdicts import Tallies
 
 # The kinds of file in a shard. The functions below give those that it has for each split.
 DROPPED = "dropped.arrow"
@@ -34,6 +35,11 @@ def sidecars_kind(split: str) -> str:
 
 def columns_kind(split: str) -> str:
     return f"{split}.columns.arrow"
+
+
+def matches_kind(table: str) -> str:
+    """The rows of a joined table that the batch matched."""
+    return f"matches-{table}.arrow"
 
 
 def originals_kind(split: str) -> str:
@@ -71,6 +77,7 @@ class Receipt:
         rows_before: How many rows its source has before the unit, if ids depend on that.
         columns: The Arrow schema of its extra columns, in base64, if it has any.
         has_steps: Whether a user's step dropped rows from it or changed it.
+        tallies: What the rules counted for the build's warnings.
     """
 
     folder: str
@@ -85,6 +92,7 @@ class Receipt:
     rows_before: int | None
     columns: str | None = None
     has_steps: bool = False
+    tallies: Tallies = dataclasses.field(default_factory=dict)
 
     def path(self, kind: str) -> str:
         return shard_path(self.folder, self.number, kind, self.files[kind])

@@ -28,3 +28,16 @@ class ShardSettings:
     def blob_folder(self, unit_folder: str, split: str) -> str:
         """Under a sample limit it is not yet known which blobs are kept, so they wait beside their shard."""
         return f"{unit_folder if split in self.limited_splits else self.cache_dir}/{layout.blob_folder(split)}"
+
+
+@dataclass(frozen=True)
+class RecordSettings:
+    """What one source's records are written with.
+
+    Attributes:
+        moved_folders: Pairs of old and new folder for audio paths, as `--audio-path-prefix` gives them.
+        keep_columns: The columns to write beside the records.
+    """
+
+    moved_folders: tuple[tuple[str, str], ...] = ()
+    keep_columns: tuple[str, ...] = ()

@@ -24,26 +24,25 @@ from recordcache.model.schema import RECORD_FIELDS
 from recordcache.shards import receipts
 from recordcache.shards.columns import extra_columns, schema_as_text
 from recordcache.shards.receipts import Receipt, Written
-from recordcache.shards.settings import ShardSettings
+from recordcache.shards.settings import RecordSettings, ShardSettings
 from recordcache.storage import Bytes
 
 _SHARD_LEVEL = -7  # Shards are read once, so speed matters more than size.
 _LARGEST_COUNT = 2**63 - 1
 
 
-def write_shard(
-    batch: Batch, folder: str, settings: ShardSettings, moved_folders: Sequence[tuple[str, str]]
-) -> Receipt:
-    """Writes the batch into `folder`, with audio paths moved as `--audio-path-prefix` asks."""
-    batch = _with_moved_paths(_in_input_order(batch), moved_folders)
+def write_shard(batch: Batch, folder: str, settings: ShardSettings, records: RecordSettings) -> Receipt:
+    """Writes the batch into `folder`, with its receipt last."""
+    batch = _with_moved_paths(_in_input_order(batch), records.moved_folders)
     members = {split: np.flatnonzero(batch.in_splits(split)) for split in batch.unit.splits}
-    extras = extra_columns(batch)
+    extras = extra_columns(batch, records.keep_columns)
     contents: dict[str, Bytes] = {}
     splits = dict.fromkeys(members, Written())
     for split, lines, sidecars in _records(batch, members, settings):
         contents |= split_contents(lines, sidecars, split, compressed=settings.compressed)
         splits[split] = describe(sidecars)
     tables = {receipts.DROPPED: batch.dropped.sort_by("position"), receipts.SEEN: batch.seen}
+    tables |= {receipts.matches_kind(key): pa.table({"row": rows}) for key, rows in batch.matches.items()}
     for split, rows in members.items():
         if extras is not None:
             tables[receipts.columns_kind(split)] = extras.take(rows)
@@ -63,6 +62,7 @@ def write_shard(
         rows_before=batch.unit.rows_before if batch.numbered else None,
         columns=None if extras is None else schema_as_text(extras.schema),
         has_steps=batch.has_steps,
+        tallies=batch.tallies,
     )
     write_files(receipt, contents)
     if not batch.fault:
@@ -84,8 +84,7 @@ def _with_moved_paths(batch: Batch, folders: Sequence[tuple[str, str]]) -> Batch
 def _originals(batch: Batch, rows: Integers) -> pa.Table:
     """Of these records, those that cleaning changed, each with its place among them."""
     changed = np.flatnonzero(utf8.is_valid(batch.rows["original_transcript"])[rows])
-    columns = {name: batch.rows[name].take(rows[changed]) for name in ("utterance_id", "original_transcript")}
-    return pa.table({"index": changed, **columns})
+    return pa.table({"index": changed, "original_transcript": batch.rows["original_transcript"].take(rows[changed])})
 
 
 def split_contents(lines: pa.Array, sidecars: pa.Table, split: str, *, compressed: bool) -> dict[str, Bytes]:

@@ -35,7 +35,7 @@ def _info(blob: Any) -> FileInfo:
 
 
 def _needs_decoding(url: str, stored: FileInfo) -> bool:
-    return isinstance(stored, _GzipInfo) and not gzip_encoded.is_mere_label(url, stored)
+    return isinstance(stored, _GzipInfo) and not gzip_encoded.is_mere_label(GcsStorage.current, url, stored)
 
 
 def _status(error: Exception) -> int | None:
@@ -116,12 +116,16 @@ class GcsStorage(ObjectStorage):
 
     def stat(self, path: str) -> FileInfo | None:
         stored = super().stat(path)
-        return gzip_encoded.content_info(path, stored) if stored and _needs_decoding(path, stored) else stored
+        return (
+            gzip_encoded.content_info(self.current, path, stored)
+            if stored and _needs_decoding(path, stored)
+            else stored
+        )
 
     def pin(self, path: str) -> RandomAccess:
         stored = self.request_object(path, self._head)
         return (
-            gzip_encoded.local_copy(path, stored)
+            gzip_encoded.local_copy(self.current, path, stored)
             if _needs_decoding(path, stored)
             else PinnedObject(self.current, path, stored)
         )

@@ -16,17 +16,18 @@ import zlib
 from collections.abc import Generator
 
 from recordcache.storage.base import FileInfo
-from recordcache.storage.objects import PinnedObject, stream_of
+from recordcache.storage.objects import CurrentStore, PinnedObject
+from recordcache.storage.streams import stream_of
 
 _BLOCK_BYTES = 1 << 20
 _DOWNLOAD_BYTES = 8 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def _content(url: str, stored: FileInfo) -> Generator[bytes, None, None]:
+def _content(store: CurrentStore, url: str, stored: FileInfo) -> Generator[bytes, None, None]:
     try:
         with (
-            stream_of(PinnedObject(self.current, url, stored), _DOWNLOAD_BYTES) as raw,
+            stream_of(PinnedObject(store, url, stored), _DOWNLOAD_BYTES) as raw,
             gzip.GzipFile(fileobj=raw) as content,
         ):
             while block := content.read(_BLOCK_BYTES):
@@ -37,18 +38,18 @@ def _content(url: str, stored: FileInfo) -> Generator[bytes, None, None]:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def is_mere_label(url: str, stored: FileInfo) -> bool:
+def is_mere_label(store: CurrentStore, url: str, stored: FileInfo) -> bool:
     """Uploaders often give a `.gz` file this encoding without compressing it again. Its bytes are then its content."""
     if not url.lower().endswith((".gz", ".tgz")):
         return False
-    with contextlib.closing(_content(url, stored)) as blocks:
+    with contextlib.closing(_content(store, url, stored)) as blocks:
         return not next(blocks, b"").startswith(_GZIP_MAGIC)
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def content_info(url: str, stored: FileInfo) -> FileInfo:
+def content_info(store: CurrentStore, url: str, stored: FileInfo) -> FileInfo:
     """`stored`, with the size of the content. The size in gzip's trailer is no help: it wraps at 4 GiB."""
-    return FileInfo(sum(map(len, _content(url, stored))), stored.version, stored.modified_ns)
+    return FileInfo(sum(map(len, _content(store, url, stored))), stored.version, stored.modified_ns)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,9 +73,9 @@ class LocalCopy:
 
 
 @functools.lru_cache(maxsize=4)  # A manifest is opened several times in a row.
-def local_copy(url: str, stored: FileInfo) -> LocalCopy:
+def local_copy(store: CurrentStore, url: str, stored: FileInfo) -> LocalCopy:
     with tempfile.TemporaryFile() as file:
-        file.writelines(_content(url, stored))
+        file.writelines(_content(store, url, stored))
         copy = LocalCopy(FileInfo(file.tell(), stored.version, stored.modified_ns), os.dup(file.fileno()))
     weakref.finalize(copy, os.close, copy.descriptor)
     return copy

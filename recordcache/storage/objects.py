@@ -3,7 +3,6 @@
 import abc
 import contextlib
 import errno
-import io
 import logging
 import os
 import re
@@ -14,7 +13,7 @@ from typing import Any, BinaryIO, Protocol
 from recordcache.storage import lease, retries
 from recordcache.storage import settings as storage_settings
 from recordcache.storage.base import Bytes, Entry, FileInfo, FileReplaced, R, RandomAccess, Sink, Storage, T
-from recordcache.storage.streams import _READ_AHEAD_BYTES, _Reader
+from recordcache.storage.streams import stream_of
 
 CONNECTIONS = 32
 
@@ -154,7 +153,7 @@ class ObjectStorage(Storage):
         return self._entries(folder, deep=False)
 
     def open(self, path: str) -> BinaryIO:
-        return stream_of(self.pin(path), _READ_AHEAD_BYTES)
+        return stream_of(self.pin(path))
 
     def pin(self, path: str) -> RandomAccess:
         return PinnedObject(self.current, path, self.request_object(path, self._head))
@@ -218,14 +217,13 @@ class ObjectStorage(Storage):
                 pool.shutdown(cancel_futures=True)
 
 
-def stream_of(file: RandomAccess, buffer_bytes: int) -> BinaryIO:
-    return io.BufferedReader(_Reader(file), buffer_bytes)
+CurrentStore = Callable[[], ObjectStorage]  # Asked each time, because a forked child needs its own client.
 
 
 class PinnedObject:
     """A `RandomAccess` to the stored bytes of one version of an object."""
 
-    def __init__(self, current_store: Callable[[], ObjectStorage], url: str, info: FileInfo) -> None:
+    def __init__(self, current_store: CurrentStore, url: str, info: FileInfo) -> None:
         self._current_store = current_store
         self._url = url
         self.info = info

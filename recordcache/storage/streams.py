@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 _READ_AHEAD_BYTES = 1 << 18
 
 
-def stream_of(file: RandomAccess) -> BinaryIO:
+def stream_of(file: RandomAccess, buffer_bytes: int = _READ_AHEAD_BYTES) -> BinaryIO:
     """A buffered stream with a position of its own."""
-    return io.BufferedReader(_Reader(file), _READ_AHEAD_BYTES)
+    return io.BufferedReader(_Reader(file), buffer_bytes)
 
 
 class _Reader(io.RawIOBase):

@@ -121,7 +121,7 @@ def test_a_folder_above_a_source_need_not_be_open_to_us(tmp_path, monkeypatch):
         return guarded
 
     monkeypatch.setattr(storage.LOCAL, "stat", forbidding(f"{tmp_path}/.nv-meta"))
-    assert [manifest.joined for manifest in find_manifests(options(tmp_path / "corpus")).manifests] == [()]
+    assert [manifest.companions for manifest in find_manifests(options(tmp_path / "corpus")).manifests] == [()]
     monkeypatch.setattr(storage.LOCAL, "stat", forbidding(f"{tmp_path}/corpus/.nv-meta"))
     with pytest.raises(PermissionError):
         find_manifests(options(tmp_path / "corpus"))

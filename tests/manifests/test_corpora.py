@@ -189,7 +189,7 @@ def test_a_dry_run_shows_files_columns_and_drop_rates(tmp_path, capsys):
     before = contents(tmp_path)
     assert main(["build", "--dry-run", f"--dataset-source={tmp_path}", f"--record-cache-dir={tmp_path}/cache"]) == 0
     read, rest = " ".join(capsys.readouterr().out.split()).split("Would pass over:")
-    assert "xx/validated.tsv (TSV" in read
+    assert "xx/validated.tsv (Common Voice" in read
     for part in (
         "xx/invalidated.tsv",
         "speaker client_id",

@@ -11,6 +11,7 @@ import zipfile
 
 import pytest
 
+import recordcache
 from recordcache import InputError, RecordCacheError, UsageError, storage
 from recordcache.coordination import runs
 from recordcache.pipelines import build_cache
@@ -84,7 +85,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, url, module, extra):
 def test_the_wheel_for_workers_has_all_code_and_pins_what_decides_the_bytes(tmp_path):
     with zipfile.ZipFile(write_wheel(tmp_path)) as wheel:
         names = set(wheel.namelist())
-        metadata = wheel.read("recordcache-0.1.0.dist-info/METADATA").decode()
+        metadata = wheel.read(f"recordcache-{recordcache.__version__}.dist-info/METADATA").decode()
     assert {
         "recordcache/transforms/read.py",
         "recordcache/rules/text.py",

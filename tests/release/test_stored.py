@@ -112,7 +112,8 @@ def test_an_index_of_json_lines_opens(root, indexed_again):
 @pytest.mark.parametrize("indexed_again", [False, True])
 def test_an_index_of_tar_shards_opens(root, folder, indexed_again):
     if indexed_again:
-        command("index", root / folder)
+        # The release kept no record of an export's index, which lists the shards in another order.
+        command("index", root / folder, *(["--overwrite"] if folder == "export-webdataset" else []))
     store = WebdatasetFileStore(root / folder)
     for number, record in enumerate(RECORDS["blobs"]["train"]["records"]):
         key = f"train-{number:010d}"

@@ -14,10 +14,9 @@ from recordcache.columnar import cells, characters, json_lines, utf8
 from recordcache.columnar.whitespace import WHITESPACE
 from recordcache.model.batch import ROWS, Batch
 from recordcache.model.units import Manifest, Unit
-from recordcache.plan.stages import FILTERING, SPLITTING
 from recordcache.shards.writing import sample_counts
 from tests import row_by_row
-from tests.support import options, through
+from tests.support import filtered, options, with_splits
 
 EVERY_CHARACTER = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
 TRICKY = WHITESPACE + "    ’`ʼ“”«»,.;:!?'-\"\\\x00\x1c\x1f\x7f\u200bİΣaZя世ि3"
@@ -99,7 +98,7 @@ DURATIONS = st.sampled_from([None, math.nan, -1.0, 0.0, 0.5, 1.0, 1.0, 2.0, 2.0,
 @given(st.lists(st.tuples(st.none() | TEXTS, st.sampled_from([None, "a", "a", "a"]), DURATIONS), min_size=1), limits())
 def test_filters(table, chosen):
     transcripts, paths, durations = zip(*table, strict=True)
-    result = through(chosen, batch_of(transcript=transcripts, audio_path=paths, duration=durations), FILTERING)
+    result = filtered(chosen, batch_of(transcript=transcripts, audio_path=paths, duration=durations))
     got = {row["position"]: row.get("reason") for row in result.rows.to_pylist() + result.dropped.to_pylist()}
     expected = [row_by_row.drop_reason(row_by_row.normalise(words or ""), *rest, chosen) for words, *rest in table]
     assert got == dict(enumerate(expected))
@@ -114,7 +113,7 @@ def test_filters(table, chosen):
 def test_splits(table, seed, val_fraction, test_fraction):
     chosen = options("unused", seed=seed, val_fraction=val_fraction, test_fraction=test_fraction)
     speakers, ids = zip(*table, strict=True)
-    got = through(chosen, batch_of(speaker_id=speakers, utterance_id=ids), SPLITTING).rows["split"].to_pylist()
+    got = with_splits(chosen, batch_of(speaker_id=speakers, utterance_id=ids)).rows["split"].to_pylist()
     assert got == [row_by_row.split_of(speaker or utterance, chosen) for speaker, utterance in table]
 
 

@@ -5,8 +5,9 @@ import pytest
 import sentencepiece
 
 from recordcache import UsageError, open_split
+from recordcache.cache.opened import open_cache
 from recordcache.model import reasons
-from recordcache.report.overview import open_cache, read_rejects
+from recordcache.report.overview import read_rejects
 from tests.support import build, rows, write_parquet, write_tsv
 
 

@@ -12,11 +12,23 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from recordcache import InputError, clean_cache, verify_cache
 from recordcache.plan.build_plan import BuildPlan
-from recordcache.plan.stages import FILTERING, SPLITTING, write_blobs
+from recordcache.plan.stages import write_blobs
 from recordcache.shards import receipts
+from recordcache.shards.settings import RecordSettings
 from recordcache.shards.writing import write_shard
 from tests.faults import Operations
-from tests.support import audio_rows, build, contents, options, read_batches, rows, through, write_parquet, write_tsv
+from tests.support import (
+    audio_rows,
+    build,
+    contents,
+    filtered,
+    options,
+    read_batches,
+    rows,
+    with_splits,
+    write_parquet,
+    write_tsv,
+)
 
 
 @pytest.fixture
@@ -132,12 +144,15 @@ def test_attempts_at_the_same_batch_may_run_at_once(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = write_parquet(tmp_path / "m.parquet", audio_rows(200))
     chosen = options(source, tmp_path / "cache")
-    batch = through(chosen, read_batches(source)[0], FILTERING, SPLITTING)
+    batch = with_splits(chosen, filtered(chosen, read_batches(source)[0]))
     plan = BuildPlan(chosen)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         attempts = list(
             pool.map(
-                lambda _: write_shard(write_blobs(batch, plan), plan.unit_folder(batch.unit), plan.shards, ()), range(8)
+                lambda _: write_shard(
+                    write_blobs(batch, plan), plan.unit_folder(batch.unit), plan.shards, RecordSettings()
+                ),
+                range(8),
             )
         )
     (stored,) = receipts.read_receipts(attempts[0].folder)

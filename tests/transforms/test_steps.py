@@ -3,14 +3,14 @@
 import pickle
 
 import apache_beam as beam
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 from recordcache import BuildOptions, Source, UsageError, open_split, verify_cache
+from recordcache.cache.opened import open_cache
 from recordcache.pipelines import build_cache
-from recordcache.report.overview import open_cache, read_rejects
+from recordcache.report.overview import read_rejects
 from recordcache.transforms import (
     AssignSplits,
     BuildRecordCache,
@@ -41,7 +41,7 @@ def test_steps_see_each_rows_source(tmp_path):
     sources = [Source(write_tsv(tmp_path / f"{name}.tsv", rows(40)), name=name) for name in "ab"]
     keep = KeepRows(lambda rows: pc.equal(rows["source"], "b"), "not_b")
     summary = build_cache(BuildOptions(sources=sources, record_cache_dir=tmp_path / "cache"), steps=keep)
-    assert [source.counters["train"]["skipped_not_b"] for source in summary.sources] == [35, 0]
+    assert [source.counters["train"].get("skipped_not_b") for source in summary.sources] == [35, None]
 
 
 def test_added_columns_reach_the_reader_whatever_the_units(chosen, tmp_path):
@@ -122,7 +122,7 @@ def test_what_a_step_gives_is_judged_again(chosen, tmp_path, name, value, reason
         ("utterance_id", None, "no utterance_id"),
         ("duration", "long", "wrong number or type"),
         ("has_speaker_id", False, "cannot set has_speaker_id"),
-        ("when", pa.MonthDayNano([1, 1, 1]), "Parquet cannot hold"),
+        ("nothing", {}, "Parquet cannot hold"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(tmp_path, name, value, message):

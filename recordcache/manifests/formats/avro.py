@@ -66,7 +66,8 @@ class Avro(Format):
             types = list(_leaves(fastavro.parse_schema(header.schema, named), "", named))
             values = dict.fromkeys(name for name, kind in types if kind in _VALUE_TYPES)
             binaries = [name for name, kind in types if kind in ("bytes", "fixed")]
-            columns = choose_columns(manifest.path, settings, values, binaries, typed=True)
+            others = [name for name, _ in types if name not in (*values, *binaries)]
+            columns = choose_columns(manifest.path, settings, values, binaries, others, typed=True)
             start = stream.tell()
             rows_before = 0
             rows = 0

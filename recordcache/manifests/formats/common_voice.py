@@ -123,4 +123,4 @@ def _load_durations(table: Companion, skip_malformed_rows: bool) -> tuple[KeyInd
         names.append(_with_suffix(cells.as_text(raw.columns[layout.columns.path[0]], trimmed=True)))
         seconds.append(cells.as_numbers(raw.columns[layout.columns.duration[0]], trimmed=True) / 1000)
         lines_before += raw.lines
-    return KeyIndex(pa.concat_arrays(names)), np.concatenate([*seconds, [np.nan]])
+    return KeyIndex(names), np.concatenate([*seconds, [np.nan]])

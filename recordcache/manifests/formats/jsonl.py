@@ -61,6 +61,8 @@ class JsonLines(Format):
         if (not encoding.splittable or len(head) < manifest.size) and (names := _deciding_names(keys, settings)):
             keys |= _later_keys(manifest, encoding, names)
         columns = choose_columns(manifest.path, settings, keys, typed=True)
+        if settings.is_lenient:
+            return lines.ranges(manifest, encoding, 0, settings.unit_bytes, TextLayout(columns, encoding))
         # Looking for these in every row gives what the union of all keys would, with no pass to find it.
         harmless = [*TRANSCRIPTS, *SPEAKERS, *(DURATIONS if matching(DURATIONS, keys) else ()), *OTHER_PATHS]
         later = choose_columns(manifest.path, settings, keys | dict.fromkeys(harmless), typed=True)
@@ -70,9 +72,8 @@ class JsonLines(Format):
         widened["id"] = columns.id or (() if settings.mapped_columns("id") else ("id", "utterance_id"))
         segments = matching(["offset"], keys)
         size = settings.bytes_per_unit(manifest, dataclasses.replace(columns, offset=segments))
-        layout = TextLayout(
-            Columns(**widened, typed=True, probes=columns.probes, offset=segments or ("offset",)), encoding
-        )
+        changes: dict[str, Any] = widened | {"offset": segments or ("offset",)}
+        layout = TextLayout(dataclasses.replace(columns, **changes), encoding)
         return lines.ranges(manifest, encoding, 0, size, layout)
 
     def read(self, unit: Unit, settings: ReadSettings) -> Iterator[RawBatch]:
@@ -117,6 +118,7 @@ def _deciding_names(known: Collection[str], settings: ReadSettings) -> list[str]
         "id": unless(["id"], "id") if matching(["utterance_id"], known) else (),
     }
     names = [name for field in COLUMN_FIELDS for name in settings.mapped_columns(field) or groups.get(field, ())]
+    names += [each.name for each in settings.extra_columns]
     return [name for name in names if not matching([name, f"{name}.path"], known)]
 
 
@@ -178,6 +180,8 @@ def _fields(names: list[str], first: dict[str, Any], columns: Columns, prefix: s
             yield pa.field(key, pa.struct(_fields(inner, first, columns, f"{prefix}{key}.")))
         elif prefix + key in columns.duration + columns.offset:
             yield pa.field(key, utf8.TEXT if type(value) is str else pa.float64())
+        elif prefix + key not in columns.of_fields and type(value) in (float, bool):
+            yield pa.field(key, pa.scalar(value).type)
         else:
             # A float column would round a long integer in a later row.
             yield pa.field(key, pa.int64() if type(value) is int else utf8.TEXT)

@@ -73,7 +73,8 @@ def _choose_columns(file: ParquetFile, settings: ReadSettings) -> Columns:
     binaries = [name for name, kind in file.types.items() if cells.is_binary(kind)]
     if "id" in file.schema.names and not settings.mapped_columns("id"):  # Its type does not matter.
         values = [name for name in values if name != "utterance_id"]
-    return choose_columns(file.path, settings, values, binaries, typed=True)
+    others = [name for name in file.types if name not in (*values, *binaries)]
+    return choose_columns(file.path, settings, values, binaries, others, typed=True)
 
 
 def _stored_bytes(file: ParquetFile, group: int, columns: Columns) -> int:

@@ -13,7 +13,15 @@ import numpy as np
 from recordcache import audio, storage
 from recordcache.common.limits import MAX_AUDIO_BYTES, MAX_LINE_BYTES, too_large
 from recordcache.errors import InputError
-from recordcache.manifests.choosing import DURATIONS, MILLISECONDS, SPEAKERS, TRANSCRIPTS, matching, missing_column
+from recordcache.manifests.choosing import (
+    DURATIONS,
+    MILLISECONDS,
+    SPEAKERS,
+    TRANSCRIPTS,
+    matching,
+    missing_column,
+    with_extra,
+)
 from recordcache.manifests.columns import Columns
 from recordcache.manifests.formats.base import Format, Layout, RawBatch
 from recordcache.manifests.parsing.lines import NOT_UTF8
@@ -75,6 +83,7 @@ class WebDataset(Format):
             typed=True,
             probes=True,
         )
+        columns = with_extra(columns, settings, list(keys))
         has_audio = any(_audio_part(sample, settings) for sample in samples)
         if not (has_audio and keys.keys() & set(columns.transcript)):
             field = "transcript" if has_audio else "audio"

@@ -1,5 +1,6 @@
 """Turns parsed JSON or Avro records into columns."""
 
+import contextlib
 import decimal
 import json
 from collections.abc import Iterator, Sequence
@@ -79,12 +80,30 @@ def _as_text(value: Any) -> str | None:
     return str(value) if type(value) in (int, decimal.Decimal) else None
 
 
+def _typed(values: list[Any]) -> pa.Array:
+    """Values of one type keep it, and whole numbers among others become floats. Any other mix becomes text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) <= 1 or kinds == {int, float}:
+        with contextlib.suppress(pa.ArrowException, OverflowError):
+            return pa.array(values)
+    return pa.array(map(_as_arrow_writes_it, values), TEXT)
+
+
+def _as_arrow_writes_it(value: Any) -> str | None:
+    """Batches of numbers are turned into text by Arrow, if another batch has text in their column."""
+    if type(value) is float:
+        return str(pa.scalar(value).cast(TEXT).as_py())
+    return value if value is None or type(value) is str else json.dumps(value, ensure_ascii=False, default=str)
+
+
 def to_columns(records: Sequence[dict[str, Any]], columns: Columns) -> dict[str, pa.Array]:
-    """A value's type may differ from row to row, so all but audio become text."""
+    """A value's type may differ from row to row, so the columns of all fields but audio become text."""
     result = {}
     for name in columns.names:
         values = [lookup(record, name) for record in records]
-        if name in columns.audio:
+        if name not in columns.of_fields:
+            result[name] = _typed(values)
+        elif name in columns.audio:
             result[name] = pa.array([value if type(value) is bytes else None for value in values], pa.large_binary())
         elif name in columns.offset:  # An offset of the wrong type must not pass for none.
             result[name] = pa.array([None if value is None else _as_text(value) or "?" for value in values], TEXT)

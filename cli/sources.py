@@ -1,0 +1,25 @@
+"""The table of what each source gave."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from recordcache.cli.terminal import say_table
+from recordcache.common.amounts import human_duration
+from recordcache.model.schema import SPLITS
+
+
+def say_sources(sources: Sequence[dict[str, Any]]) -> None:
+    """`sources` are those of `recordcache inspect --json`."""
+    splits = [split for split in SPLITS if any(split in source["counters"] for source in sources)]
+
+    def share(source: dict[str, Any], split: str) -> str:
+        if split not in source["counters"]:
+            return ""
+        return f"{source['counters'][split]['selected']:,} ({human_duration(source['hours'][split])})"
+
+    def row(source: dict[str, Any]) -> list[str]:
+        counters = source["counters"].values()
+        scanned = max(each["scanned"] for each in counters)
+        return [source["name"] or source["path"], f"{scanned:,}", *(share(source, split) for split in splits)]
+
+    say_table([["source", "rows", *splits], *map(row, sources)])

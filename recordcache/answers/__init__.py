@@ -1,0 +1,1 @@
+"""Answers from finished caches: why a row is where it is (`why`), and how two caches differ (`diff`)."""

@@ -1,0 +1,50 @@
+"""What a rebuild changed, in a line."""
+
+from typing import Any
+
+from recordcache.answers.diff import diff_caches
+from recordcache.cache import layout
+from recordcache.cache.opened import OpenCache, open_cache
+from recordcache.cache.split_files import find_records
+from recordcache.cache.summary import BuildSummary
+from recordcache.codec.checksums import Checksum
+from recordcache.errors import CacheError, InputError
+
+# Comparing more than this, record by record, would slow the build. `recordcache diff` does it on request.
+_MOST_RECORDS_COMPARED = 100_000
+_UNCHANGED = "No record was added, removed, moved or changed."
+
+
+def change_line(difference: dict[str, Any]) -> str:
+    """The four counts of what `diff_caches` returned, as a sentence."""
+    details = difference["details"]
+    if not any(each["records"] for each in details.values()):
+        return _UNCHANGED
+    return ", ".join(f"{each['records']:,} {kind}" for kind, each in details.items()) + "."
+
+
+def describe_change(old_folder: str, new_folder: str) -> str | None:
+    """None if the old folder holds no cache that can be read."""
+    if not find_records(old_folder, "train"):
+        return None
+    try:
+        old = open_cache(old_folder)
+        new = open_cache(new_folder)
+        if old.summary and new.summary and _record_checksums(old.summary) == _record_checksums(new.summary):
+            return _UNCHANGED
+        if max(sum(_counts(cache).values()) for cache in (old, new)) <= _MOST_RECORDS_COMPARED:
+            return change_line(diff_caches(old_folder, new_folder))
+    except (CacheError, InputError):
+        return None
+    before = _counts(old)
+    after = _counts(new)
+    changes = (f"{after.get(split, 0) - before.get(split, 0):+,} in {split}" for split in after | before)
+    return f"The number of records changed by {', '.join(changes)}."
+
+
+def _record_checksums(summary: BuildSummary) -> dict[str, Checksum]:
+    return {name: checksum for name, checksum in summary.files.items() if name in layout.RECORD_FILES}
+
+
+def _counts(cache: OpenCache) -> dict[str, int]:
+    return {split: files.sidecars["offsets"].count for split, files in cache.splits.items()}

@@ -1,0 +1,60 @@
+"""Warnings about what the rules and the joined files met in the whole input."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from recordcache.combine.ordering import read_order
+from recordcache.common.amounts import human_duration
+from recordcache.manifests.id_tables import IdTable
+from recordcache.model.units import Run
+from recordcache.model.verdicts import Tallies
+from recordcache.rules.alphabet import COSTLY_CHARACTERS
+from recordcache.rules.where import UNREADABLE_CELLS
+from recordcache.shards import receipts
+
+_MOST_CHARACTERS = 10
+_MOST_IDS = 3
+
+
+def about_tallies(tallies: Tallies) -> Iterator[str]:
+    if costs := tallies.get(COSTLY_CHARACTERS):
+        costliest = sorted(costs, key=lambda character: (-costs[character], character))[:_MOST_CHARACTERS]
+        listed = ", ".join(f"{_shown(each)} {human_duration(costs[each] / 3.6e6)}" for each in costliest)
+        yield (
+            f"the characters outside the alphabet that cost the most audio are {listed}."
+            " Allow one with --alphabet-chars, or mend it with --replace or --clean-text"
+        )
+    for column, count in sorted(tallies.get(UNREADABLE_CELLS, {}).items()):
+        yield (
+            f"{count:,} cell(s) of the column {column!r} are not the numbers, or the true or false, that --where needs,"
+            " and were taken for null; see `recordcache inspect --rejected where`"
+        )
+
+
+def _shown(character: str) -> str:
+    """With its code, because many of them look like a letter that is allowed."""
+    return f"{character!r} (U+{ord(character):04X})"
+
+
+def about_unmatched_ids(tables: Sequence[IdTable], run: Run) -> Iterator[str]:
+    by_key = {table.key: table for table in tables}
+    if not by_key:
+        return
+    indexes = {key: table.load().index for key, table in by_key.items()}
+    is_matched = {key: np.zeros(len(index.keys), bool) for key, index in indexes.items()}
+    for shard in read_order(run):
+        for key in by_key:
+            if receipts.matches_kind(key) in shard.receipt.files:
+                is_matched[key][shard.receipt.table(receipts.matches_kind(key))["row"].to_numpy()] = True
+    for key, table in by_key.items():
+        is_matched[key][indexes[key].repeats()] = True  # A list may name an id twice, and only the first is matched.
+        unmatched = np.flatnonzero(~is_matched[key])
+        if len(unmatched):
+            examples = ", ".join(map(repr, indexes[key].keys.take(unmatched[:_MOST_IDS]).to_pylist()))
+            yield (
+                f"{len(unmatched):,} of the {len(is_matched[key]):,} id(s) in {table.flag} {table.file.path} match no"
+                f" row, such as {examples}. An id is a row's utterance id, or its audio path as its manifest gives it"
+            )
+        if table.flag == "--join" and not any(each.columns for each in tables if each.key == key):
+            yield f"no column of --join {table.file.path} is used; name one in --where or --keep-column"

@@ -1,0 +1,45 @@
+"""What a name means in `--where` and `--keep-column`: a field of the record, or a column of the input."""
+
+from collections.abc import Collection
+
+import pyarrow as pa
+
+from recordcache.model import schema
+from recordcache.model.batch import Batch
+
+# These mean the record's own field. With `manifest.` before it, such a name means the manifest's column.
+RECORD_NAMES = (
+    "transcript",
+    "speaker_id",
+    "has_speaker_id",
+    "utterance_id",
+    "duration",
+    "audio_path",
+    "offset",
+    "source",
+)
+MANIFEST_PREFIX = "manifest."
+
+# In a batch's rows, this marks a column of the input that is not simply to be kept under its name.
+INPUT_PREFIX = "input:"
+WRITTEN_PATH = f"{INPUT_PREFIX}(path as written)"
+
+
+def is_record_name(name: str) -> bool:
+    return name.lower() in RECORD_NAMES
+
+
+def stored_name(name: str, kept: Collection[str]) -> str:
+    """What a column of the input is called in a batch's rows."""
+    return name if name in kept and name not in schema.BY_NAME else INPUT_PREFIX + name
+
+
+def values_of(batch: Batch, name: str) -> pa.Array:
+    if name.lower() == "has_speaker_id":
+        return batch.rows["speaker_id"].is_valid()
+    if is_record_name(name):
+        return batch.rows[name.lower()]
+    for candidate in (INPUT_PREFIX + name, name):
+        if candidate in batch.rows.schema.names:
+            return batch.rows[candidate]
+    return pa.nulls(batch.rows.num_rows)  # The batch is empty, and was read from no manifest.

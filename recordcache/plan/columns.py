@@ -1,0 +1,33 @@
+"""Works out where each column that `--where` and `--keep-column` name comes from."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from recordcache.manifests.id_tables import IdTable
+from recordcache.manifests.settings import ExtraColumn
+from recordcache.model.named_columns import MANIFEST_PREFIX, is_record_name, stored_name
+
+
+def resolve_columns(
+    conditions: Sequence[str], kept: Sequence[str], joins: Sequence[str]
+) -> tuple[tuple[ExtraColumn, ...], tuple[IdTable, ...]]:
+    """A name means the record's field, else the column of the first joined table that has it, else the manifest's.
+
+    Args:
+        conditions: The columns that `--where` names.
+        kept: Those that `--keep-column` names.
+        joins: The paths of the joined tables.
+
+    Returns:
+        The columns to read from the manifests, and the tables with the columns to take from each.
+    """
+    flags = dict.fromkeys(kept, "--keep-column") | dict.fromkeys(conditions, "--where")
+    wanted = [
+        ExtraColumn(name, stored_name(name, kept), flag) for name, flag in flags.items() if not is_record_name(name)
+    ]
+    tables = []
+    for path in joins:
+        tables.append(IdTable.of_table(path, wanted))
+        wanted = [each for each in wanted if each not in tables[-1].columns]
+    from_manifests = (dataclasses.replace(each, name=each.name.removeprefix(MANIFEST_PREFIX)) for each in wanted)
+    return tuple(from_manifests), tuple(tables)
