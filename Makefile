@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiled ahead, as an installed package is, even where PYTHONDONTWRITEBYTECODE is set.
 SOURCE := recordcache cli pipelines transforms
 
-.PHONY: demo test test-runners test-interop test-browser lint bench lock
+.PHONY: demo test test-all test-runners test-interop test-browser lint bench lock
 
 define environment
 	$(PYTHON) -m venv $(@D)
@@ -26,6 +26,9 @@ demo: $(VENV)/ready
 	$(BIN)/recordcache report demo-cache --output demo-report.html
 
 test: $(VENV)/ready
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow"
+
+test-all: $(VENV)/ready
 	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 test-runners: $(VENV)-runners/ready

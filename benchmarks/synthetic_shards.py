@@ -14,7 +14,7 @@ from recordcache.options import BuildOptions
 from recordcache.plan.build_plan import BuildPlan
 from recordcache.plan.cache import cache_settings
 from recordcache.plan.sources import find_manifests
-from recordcache.plan.stages import SPLITTING, filtering
+from recordcache.plan.stages import filtering, splitting
 from recordcache.shards.receipts import Shard
 from recordcache.shards.settings import RecordSettings
 from recordcache.shards.writing import write_shard
@@ -31,7 +31,7 @@ def main(folder: Path, count: int) -> None:
     reading = plan.source(manifest).reading
     (unit,) = place_units([plan_manifest(manifest, reading)], Run("run", str(folder / "work"), None))
     batch = next(read_unit(unit, reading))
-    for stage in (*filtering(plan), *SPLITTING):
+    for stage in (*filtering(plan), *splitting(plan)):
         batch = stage(batch, plan)
     receipt = write_shard(batch, plan.unit_folder(unit), plan.shards, RecordSettings())
     # Every receipt names the one real shard. They arrive backwards.

@@ -21,7 +21,7 @@ from recordcache.model.units import Run
 from recordcache.pipelines import build_cache
 from recordcache.plan.build_plan import BuildPlan
 from recordcache.plan.sources import find_manifests
-from recordcache.plan.stages import SPLITTING, filtering
+from recordcache.plan.stages import filtering, splitting
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
@@ -103,7 +103,7 @@ def filtered(chosen, batch):
 
 def with_splits(chosen, batch):
     plan = BuildPlan(chosen)
-    return functools.reduce(lambda batch, stage: stage(batch, plan), SPLITTING, batch)
+    return functools.reduce(lambda batch, stage: stage(batch, plan), splitting(plan), batch)
 
 
 def read_rows(source, *columns, **settings):

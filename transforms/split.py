@@ -22,7 +22,8 @@ class AssignSplits(beam.PTransform):
     def __init__(self, options: BuildOptions, *, _after_steps: bool = True) -> None:
         super().__init__()
         self._plan = BuildPlan(options)
-        self._stages = (stages.check_steps, *stages.SPLITTING) if _after_steps else stages.SPLITTING
+        splitting = stages.splitting(self._plan)
+        self._stages = (stages.check_steps, *splitting) if _after_steps else splitting
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         return apply_stages(batches, self._stages, self._plan) | "Count" >> beam.Map(_counted)

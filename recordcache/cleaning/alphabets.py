@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import importlib.resources
 from typing import Any
 
 import numpy as np
@@ -121,16 +122,22 @@ def _spelled_out_range(ends: regex.Match[str]) -> str:
 
 
 @functools.cache
-def _entries() -> dict[str, Any]:
-    """The languages whose letters are known, by names such as `uk_Cyrl`."""
-    languages = extras.require("gflanguages", "recipes", "--alphabet").LoadLanguages()
-    return {name: entry for name, entry in sorted(languages.items()) if entry.exemplar_chars.base}
+def _entries(prefix: str = "") -> dict[str, Any]:
+    """The languages whose letters are known, by names such as `uk_Cyrl`, as far as they start with `prefix`.
+
+    `LoadLanguages` would parse all 1,700 files, which takes seconds.
+    """
+    library = extras.require("gflanguages", "recipes", "--alphabet")
+    files = (importlib.resources.files(library) / "data" / "languages").iterdir()
+    chosen = [file for file in files if file.name.startswith(prefix) and file.name.endswith(".textproto")]
+    languages = [library.text_format.Parse(file.read_text("utf-8"), library.LanguageProto()) for file in chosen]
+    return {entry.id: entry for entry in sorted(languages, key=lambda entry: entry.id) if entry.exemplar_chars.base}
 
 
 def _entry_of(language: str) -> Any:
     for name in _possible_names(language):
-        if name in _entries():
-            return _entries()[name]
+        if name in _entries(name):
+            return _entries(name)[name]
     nearest = ", ".join(f"{entry.id.replace('_', '-')} ({entry.name})" for entry in _nearest_entries(language))
     raise UsageError(
         f"--alphabet knows no language {language!r}; the nearest are {nearest}. "
@@ -150,7 +157,7 @@ def _possible_names(language: str) -> list[str]:
     names = [f"{each.language}_{each.maximize().script}" for each in (tag, tag.prefer_macrolanguage())]
     if not tag.script:
         # CLDR does not know the usual script of every small language, but most have only one.
-        scripts = [name for name in _entries() if name.startswith(f"{tag.language}_")]
+        scripts = list(_entries(f"{tag.language}_"))
         if len(scripts) == 1 and tag.language not in langcodes.LIKELY_SUBTAGS:
             names += scripts
     return names

@@ -72,7 +72,7 @@ def to_be_copied(batch: Batch, settings: AudioSettings) -> Mask:
 
 def require_audio(batch: Batch, settings: AudioSettings) -> Batch:
     """Drops the rows of written splits that fail --require-audio-bytes or --require-readable-audio."""
-    if not (settings.require_audio_bytes or settings.require_readable_audio):
+    if not settings.requires_audio:
         return batch
     has_bytes = utf8.is_valid(batch.rows["audio_bytes"]) | to_be_copied(batch, settings)
     unreadable = batch.in_splits(*batch.unit.splits) & ~has_bytes

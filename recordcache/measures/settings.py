@@ -16,3 +16,7 @@ class AudioSettings:
     def always_stores_bytes(self) -> bool:
         """Whether embedded audio becomes a blob even where its file exists."""
         return self.require_audio_bytes or self.embed_audio
+
+    @property
+    def requires_audio(self) -> bool:
+        return self.require_audio_bytes or self.require_readable_audio

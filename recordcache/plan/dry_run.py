@@ -84,7 +84,7 @@ def _first_rows(batch: Batch) -> Batch:
 
 
 def _count(batch: Batch, preview: Preview, plan: BuildPlan) -> None:
-    for stage in (*stages.filtering(plan), *stages.SPLITTING):
+    for stage in (*stages.filtering(plan), *stages.splitting(plan)):
         batch = stage(batch, plan)
     batch = store_audio(batch, plan.source(batch.unit.manifest).audio, store=lambda split, contents: None)
     preview.outcomes.update(batch.rows["split"].to_pylist() + batch.dropped["reason"].to_pylist())

@@ -70,4 +70,7 @@ def filtering(plan: BuildPlan) -> tuple[Stage, ...]:
     return (look_up_ids, *always) if plan.id_tables else always
 
 
-SPLITTING: tuple[Stage, ...] = (split_rows, look_for_audio)
+def splitting(plan: BuildPlan) -> tuple[Stage, ...]:
+    """The split, and the check that only rows of written splits get."""
+    requires_audio = any(source.audio.requires_audio for source in plan.sources)
+    return (split_rows, look_for_audio) if requires_audio else (split_rows,)

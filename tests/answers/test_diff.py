@@ -11,9 +11,9 @@ from recordcache.answers import settings
 from recordcache.answers.diff import diff_caches
 from recordcache.answers.pairing import UNPAIRED, pair_by_occurrence
 from recordcache.cache.opened import open_cache
+from recordcache.cache.summary import SourceSummary
 from recordcache.common.amounts import human_duration
 from recordcache.errors import CacheError
-from recordcache.options.source import Source
 from tests.answers.foreign import write_foreign_cache
 from tests.answers.stand_ins import as_release_0_1, command, rewrite_rejects
 from tests.support import build, records, rows, write_jsonl, write_tsv
@@ -137,7 +137,7 @@ def test_repeated_ids_pair_with_their_like(tmp_path):
 
 
 def test_settings_of_a_source(base, monkeypatch):
-    sides = iter([[Source("/a", "cv", None, {"where": ["x"]}, {})], [Source("/b", "cv", None, {}, {})]])
+    sides = iter([[SourceSummary("/a", {}, "cv", options={"where": ["x"]})], [SourceSummary("/b", {}, "cv")]])
     monkeypatch.setattr(settings, "sources_of", lambda cache: next(sides))
     cache = open_cache(base / "cache")
     [change] = settings.changed_sources(cache, cache)

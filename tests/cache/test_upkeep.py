@@ -34,6 +34,7 @@ def is_sound(cache):
         return False
 
 
+@pytest.mark.slow
 def test_a_flip_of_any_byte_is_caught_unless_the_trainer_rewrites_the_file(cache):
     assert is_sound(cache)
     for name in contents(cache):

@@ -49,6 +49,7 @@ def rebuild(tmp_path):
     return Rebuild(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", range(SHARES))
 def test_each_filesystem_operation_may_fail(rebuild, share):
     states, resumed = collections.Counter(), set()
@@ -129,6 +130,7 @@ def test_verify_sees_no_cache_inside_the_window(rebuild):
         verify_cache(rebuild.cache)
 
 
+@pytest.mark.slow
 def test_real_kills(tmp_path):
     # `kill_builds` fails on a mix, and on a next run that does not give a fresh build's bytes.
     early, sharding, staging, publishing = kill_builds(tmp_path, 4)

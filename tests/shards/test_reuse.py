@@ -241,5 +241,5 @@ class Histories(RuleBasedStateMachine):
             shutil.rmtree(self.root)
 
 
-TestHistories = Histories.TestCase
+TestHistories = pytest.mark.slow(Histories.TestCase)
 TestHistories.settings = settings(max_examples=int(os.environ.get("HISTORIES", 10)), stateful_step_count=12)
