@@ -39,7 +39,9 @@ def reshard(options: ReshardOptions, *, on_progress: OnProgress = None) -> list[
     runner = _checked(options)
     with journal.writing(options.folder, "recordcache reshard"):
         sizes = find_inputs(options)
-        output = shard_output(options.folder, options.prefix, Permission.of(options.overwrite, sizes))
+        output = shard_output(
+            options.folder, options.prefix, Permission.of(options.overwrite, sizes), next(iter(sizes))
+        )
         output.check_early(None)
         from recordcache.transforms.outputs import Reshard
 

@@ -1,7 +1,10 @@
 """Tells a cache's files from a user's files of the same names. Manifests are often called train.jsonl too."""
 
+import codecs
 import posixpath
 from collections.abc import Collection
+
+import orjson
 
 from recordcache import storage
 from recordcache.cache import layout
@@ -25,6 +28,7 @@ def cache_files(folder: str, present: Collection[str]) -> set[str]:
     names = set(layout.FILES).intersection(present)
     summary = read_summary(folder) if layout.SUMMARY in names else None
     found = {*summary.files, layout.SUMMARY} if summary else set()
+    found -= {name for name in found.intersection(layout.RECORD_FILES, names) if _is_manifest(f"{folder}/{name}")}
     for records in layout.RECORD_FILES:
         split_files = names.intersection(layout.files_of(records))
         if not split_files <= found and _is_split(folder, records, names):
@@ -63,6 +67,15 @@ def _is_split(folder: str, records: str, names: Collection[str]) -> bool:
         return True
     head = _head(f"{folder}/{records}", _HEAD_BYTES)
     return head is not None and (not head or any(key in head.partition(b"\n")[0] for key in _RECORD_KEYS))
+
+
+def _is_manifest(path: str) -> bool:
+    """Whether a user has saved rows of their own under the name of a cache's records. Damage looks different."""
+    try:
+        first = orjson.loads((_head(path, _HEAD_BYTES) or b"").partition(b"\n")[0].removeprefix(codecs.BOM_UTF8))
+    except orjson.JSONDecodeError:
+        return False
+    return isinstance(first, dict) and not {"has_speaker_id", "audio_blob_path"} & first.keys()
 
 
 def _is_rejects(path: str) -> bool:

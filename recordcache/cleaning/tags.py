@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from recordcache.cleaning import places
 from recordcache.cleaning.character_sets import CharacterSet
 
-_OPENERS = CharacterSet(r"<\[{")
+_OPENERS = CharacterSet(r"<\[{&")
 
 # An attribute must have a value, or `a<b and c>d` would be a tag.
 _ATTRIBUTES = r"""(?:\s+[\w:-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+))*\s*"""
@@ -25,11 +25,18 @@ _REPLACEMENTS = [
     (f"{_STYLE}|{_SUBSTATION_STYLE}", ""),
     (f"{_NAMED}|{_SPECIAL_TOKEN}|{_TIMESTAMP}|{_BRACKETED}", " "),
     (_PHRASES, r"\1 "),
+    # The characters that markup has to escape. The ampersand comes last, so that nothing is unescaped twice.
+    ("&(?:nbsp|lrm|rlm);", " "),
+    ("&(?:apos|#0?39);", "'"),
+    ("&quot;", '"'),
+    ("&lt;", "<"),
+    ("&gt;", ">"),
+    ("&amp;", "&"),
 ]
 
 
 def remove_tags(text: pa.Array) -> pa.Array:
-    """`text` without tags such as `<i>`, `<unk>` and `[noise]`."""
+    """`text` without tags such as `<i>`, `<unk>` and `[noise]`, and with `&amp;` and its like unescaped."""
     return places.change_rows(text, places.may_hold(text, _OPENERS), _without_tags)
 
 

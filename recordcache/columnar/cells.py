@@ -1,5 +1,6 @@
 """Reads columns of any type as text or as numbers, the way the reference's Rust does."""
 
+import uuid
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,7 +25,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 def is_binary(kind: pa.DataType) -> bool:
     kind = _plain_type(kind)
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.uuid()) or pa.types.is_fixed_size_binary(kind)
 
 
 def is_value(kind: pa.DataType) -> bool:
@@ -69,6 +70,8 @@ def as_text(column: pa.Array, *, trimmed: bool = False) -> pa.Array:
 
 def as_category(column: pa.Array, placeholders: Sequence[str] = (), *, trimmed: bool = False) -> pa.Array:
     """`as_text` for a column of few distinct values, which are converted once each. Placeholders become null."""
+    if is_binary(column.type):
+        column = _labels(column)
     if not pa.types.is_dictionary(column.type):
         column = (column if column.type == TEXT else as_text(column)).dictionary_encode()
     names = as_text(column.dictionary, trimmed=trimmed)
@@ -78,6 +81,20 @@ def as_category(column: pa.Array, placeholders: Sequence[str] = (), *, trimmed: 
     if names.null_count:
         indices = pc.if_else(names.is_valid().take(indices), indices, None)
     return pa.DictionaryArray.from_arrays(indices, names.fill_null(""), safe=False)
+
+
+def _labels(column: pa.Array) -> pa.Array:
+    """Bytes that stand for names. Text stays text, 16 other bytes are a UUID, and the rest become hexadecimal."""
+
+    def label(value: bytes) -> str:
+        text = value.decode(errors="surrogateescape")
+        if text.isprintable() and column.type != pa.uuid():
+            return text
+        return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+    distinct = as_bytes(column).dictionary_encode()
+    names = pa.array(map(label, distinct.dictionary.to_pylist()), TEXT)
+    return pa.DictionaryArray.from_arrays(distinct.indices, names)
 
 
 def as_bytes(column: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import collections
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from recordcache.cache.opened import source_ranges
 from recordcache.cache.scan import sample_records
 from recordcache.cache.split_files import SplitFiles, open_split_files
 from recordcache.cache.summary import BuildSummary
+from recordcache.combine.examples import advice_on_path
 from recordcache.combine.settings import CacheSettings
 from recordcache.model import reasons
 from recordcache.rules import with_flag
@@ -35,7 +37,7 @@ def advise(summary: BuildSummary, settings: CacheSettings, new_folders: Sequence
         warnings += _about_prefixes(sample, tuple(new_folders))
     else:
         warnings += about_audio_files([each["audio_path"] for each in sample if _needs_file(each)])
-    warnings += _about_ids(sample)
+    warnings += _about_ids(samples)
     warnings += _about_shared_speakers(summary, files)
     warnings += _about_tokenizer(summary, samples)
     if any(settings.fractions.values()):
@@ -86,7 +88,7 @@ def about_audio_files(paths: list[str]) -> Iterator[str]:
     if missing := [path for path in checked if not os.path.exists(path)]:
         yield (
             f"{len(missing)} of {len(checked)} sampled audio paths do not exist, such as {missing[0]}."
-            " Name their folder with --audio-root, or drop such rows with --require-readable-audio"
+            f" {advice_on_path(missing[0])}. --require-readable-audio drops the rows that still lack it"
         )
 
 
@@ -96,12 +98,26 @@ def _about_prefixes(sample: Records, new_folders: tuple[str, ...]) -> Iterator[s
         yield f"--audio-path-prefix fits none of the sampled audio paths, such as {paths[0]}; correct its OLD folder"
 
 
-def _about_ids(sample: Records) -> Iterator[str]:
-    ((commonest, count),) = collections.Counter(each["utterance_id"] for each in sample).most_common(1)
-    if count > 1:
+def _about_ids(samples: Mapping[str, Records]) -> Iterator[str]:
+    """New ids help only where different clips share one. They would hide a clip that is there twice."""
+    places: dict[str, list[tuple[str, object]]] = collections.defaultdict(list)
+    for split, records in samples.items():
+        for each in records:
+            clip = posixpath.basename(each["audio_blob_path"] or each["audio_path"] or "")
+            places[each["utterance_id"]].append((split, (clip, each["transcript"])))
+    repeats = {name: found for name, found in places.items() if len(found) > 1}
+    twice = [name for name, found in repeats.items() if len({clip for _, clip in found}) < len(found)]
+    if leaked := [name for name in twice if len({split for split, _ in repeats[name]}) > 1]:
         yield (
-            f"utterance ids repeat, such as {commonest!r}. The trainer keys its feature cache by id, so records"
-            " can get each other's features; give --unique-ids"
+            f"the same clips are in more than one split, such as {leaked[0]!r}, so evaluation results will be too"
+            " good; take them out of the training sources, as with --exclude-ids in their [[source]]"
+        )
+    elif twice:
+        yield f"the same clips are in the cache more than once, such as {twice[0]!r}; check whether sources overlap"
+    elif repeats:
+        yield (
+            f"utterance ids repeat, such as {next(iter(repeats))!r}. The trainer keys its feature cache by id, so"
+            " records can get each other's features; give --unique-ids"
         )
 
 

@@ -2,9 +2,10 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from recordcache.cache.summary import BuildSummary, SplitSummary
+from recordcache.cache.summary import BuildSummary, SourceSummary, SplitSummary
+from recordcache.combine.examples import drops_after_split, example_of
 from recordcache.combine.findings import about_tallies, about_unmatched_ids
 from recordcache.combine.ordering import Totals
 from recordcache.combine.settings import CacheSettings
@@ -29,13 +30,17 @@ def draft_summary(totals: Totals, run: Run, settings: CacheSettings) -> BuildSum
         for source in sources:
             counters.update(source.counters.get(split, {}))
         if not written.records:
-            message = ". Also, ".join([_why_empty(split, counters, settings.fractions), *about_tallies(totals.tallies)])
+            message = ". Also, ".join(
+                [_why_empty(split, counters, settings.fractions, run), *about_tallies(totals.tallies)]
+            )
             raise InputError(message, cause=Cause.EMPTY_SPLIT)
         splits[split] = SplitSummary(written.records, written.num_samples, _ordered(counters))
     steps = None
     if run.has_steps or totals.has_steps:
         steps = {"version": run.steps_version}
     warnings = _warnings(totals)
+    for number, source in enumerate(sources):
+        warnings += _about_main_reason(source, number, run)
     if not settings.sample_limits:  # These figures would depend on how far the input was read.
         warnings += [*about_tallies(totals.tallies), *about_unmatched_ids(settings.id_tables, run)]
     return BuildSummary(
@@ -59,15 +64,31 @@ def _warnings(totals: Totals) -> list[str]:
     return warnings
 
 
-def _why_empty(split: str, counters: Counters, fractions: Mapping[str, float]) -> str:
+def _about_main_reason(source: SourceSummary, number: int, run: Run) -> Iterator[str]:
+    counters = max(source.counters.values(), key=lambda each: each["scanned"])
+    reason, count = next(iter(reasons.drops(counters).items()), ("", 0))
+    if count > counters["scanned"] / 2 and reason in reasons.ALWAYS_COUNTED:  # The others were asked for.
+        yield (
+            f"{count:,} of the {counters['scanned']:,} rows of {source.label} were dropped as {with_flag(reason)}"
+            + example_of(reason, run, number)
+        )
+
+
+def _listed(drops: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} by {with_flag(name)}" for name, count in drops.items())
+
+
+def _why_empty(split: str, counters: Counters, fractions: Mapping[str, float], run: Run) -> str:
     start = f"the {split} split is empty, so nothing was published"
     if not counters["scanned"]:
         return f"{start}: its sources have no rows"
-    taken = ", ".join(f"{count:,} by {with_flag(name)}" for name, count in reasons.drops(counters).items())
+    drops = reasons.drops(counters)
+    taken = _listed(drops)
     if not counters["skipped_split"]:
-        return f"{start}: of {counters['scanned']:,} rows, all were dropped: {taken}"
-    if counters["skipped_unreadable_audio"]:
-        return f"{start}: its rows were all dropped: {taken}"
+        example = example_of(next(iter(drops)), run)
+        return f"{start}: of {counters['scanned']:,} rows, all were dropped: {taken}{example}"
+    if own_drops := drops_after_split(run, split):
+        return f"{start}: its rows were all dropped: {_listed(own_drops)}{example_of(next(iter(own_drops)), run)}"
     advice = (
         f"{counters['skipped_split']:,} of {counters['scanned']:,} rows passed the filters, but went to other splits."
         " Splits are by speaker, or else by id or path, and there are too few speakers for"

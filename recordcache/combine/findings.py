@@ -28,7 +28,7 @@ def about_tallies(tallies: Tallies) -> Iterator[str]:
     for column, count in sorted(tallies.get(UNREADABLE_CELLS, {}).items()):
         yield (
             f"{count:,} cell(s) of the column {column!r} are not the numbers, or the true or false, that --where needs,"
-            " and were taken for null; see `recordcache inspect --rejected where`"
+            " so no comparison held for them; see `recordcache inspect --rejected where`"
         )
 
 
@@ -54,7 +54,7 @@ def about_unmatched_ids(tables: Sequence[IdTable], run: Run) -> Iterator[str]:
             examples = ", ".join(map(repr, indexes[key].keys.take(unmatched[:_MOST_IDS]).to_pylist()))
             yield (
                 f"{len(unmatched):,} of the {len(is_matched[key]):,} id(s) in {table.flag} {table.file.path} match no"
-                f" row, such as {examples}. An id is a row's utterance id, or its audio path as its manifest gives it"
+                f" row, such as {examples}. An id is a row's utterance id, without a #repeat ending, or its audio path"
             )
         if table.flag == "--join" and not any(each.columns for each in tables if each.key == key):
             yield f"no column of --join {table.file.path} is used; name one in --where or --keep-column"

@@ -63,11 +63,12 @@ def export_output(options: ExportOptions, splits: list[str]) -> Output:
 
 
 def _source_files(cache_dir: str, output_dir: str) -> list[str]:
-    """The manifests that the cache's sources lead to now."""
+    """The manifests that the cache's sources lead to now, and the other files that it was built with."""
     summary = read_summary(cache_dir)
     if summary is None or not storage.at(output_dir).is_folder(output_dir):
         return []
-    paths = []
+    settings = [summary.options, *(source.options for source in summary.sources)]
+    paths = [path for each in settings for name in ("join", "exclude_ids") for path in each.get(name, ())]
     for source in summary.sources:
         if storage.is_remote(source.path) and not storage.is_remote(output_dir):
             continue  # Those files are not in this folder, and this machine may have no credentials for them.

@@ -1,6 +1,8 @@
 """Cuts files of lines into zstd shards of equal length."""
 
 import contextlib
+import functools
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +21,7 @@ from recordcache.errors import InputError
 from recordcache.exports.parts import FilePart, part_path
 from recordcache.model.units import Run
 from recordcache.options.outputs import ReshardOptions
-from recordcache.publishing.ledger import Output
+from recordcache.publishing.ledger import Output, read_ledger
 from recordcache.publishing.ownership import Permission
 from recordcache.storage.walking import files_matching
 
@@ -32,18 +34,27 @@ _MAY_START_BLANK = np.isin(np.arange(256), [each.encode()[0] for each in WHITESP
 
 
 def find_inputs(options: ReshardOptions) -> dict[str, int]:
-    """Each input once, in order, with its size."""
-    return {path: size for given in options.inputs for path, size in files_matching(str(given)).items()}
+    """Each input once, in order, with its size. Shards that were made from another of the inputs are left out."""
+    sizes = {path: size for given in options.inputs for path, size in files_matching(str(given)).items()}
+    real_paths = {storage.at(path).resolve(path) for path in sizes}
+    named = set(map(str, options.inputs))
+    ledger_of = functools.cache(read_ledger)
+
+    def is_copy(path: str) -> bool:
+        entry = ledger_of(posixpath.dirname(path)).get(posixpath.basename(path))
+        return entry is not None and entry.origin in real_paths and entry.describes(path)
+
+    return {path: size for path, size in sizes.items() if path in named or not is_copy(path)}
 
 
 def shard_name(prefix: str, number: int, count: int) -> str:
     return f"{prefix}-{number:05d}-of-{count:05d}.jsonl.zst"
 
 
-def shard_output(folder: str, prefix: str, permission: Permission) -> Output:
-    """The place of the shards that start with `prefix`."""
+def shard_output(folder: str, prefix: str, permission: Permission, origin: str | None = None) -> Output:
+    """The place of the shards that start with `prefix`. `origin` is the first file that they are made from."""
     names = re.compile(re.escape(prefix) + r"-\d{5,}-of-\d{5,}\.jsonl\.zst")
-    return Output(folder, permission, family=names, claimed=names)
+    return Output(folder, permission, family=names, claimed=names, origin=origin and storage.at(origin).resolve(origin))
 
 
 def _tidied(block: bytes) -> tuple[ByteArray, Integers]:

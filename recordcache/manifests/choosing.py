@@ -1,17 +1,32 @@
 """Chooses the columns that hold each field."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Sequence
+from urllib.parse import unquote
 
 from recordcache.errors import Cause, InputError
 from recordcache.manifests.columns import Columns
 from recordcache.manifests.settings import ReadSettings
-from recordcache.options.build import COLUMN_FIELDS
+from recordcache.options.build import COLUMN_FIELDS, SEGMENT_FIELDS
 
 TRANSCRIPTS = ("sentence", "transcript", "transcription", "text", "normalized_text")
 SPEAKERS = ("client_id", "speaker_id", "speaker")
 DURATIONS = ("duration", "duration_seconds", "audio_duration")
 MILLISECONDS = ("duration_ms", "duration[ms]")
+# These count only in a file that has none of the usual names, and however they are spelt: spk_id, SpkID, spk-id.
+OTHER_SPEAKERS = (*SPEAKERS, "spk_id", "spk", "spkr_id", "spkr", "speaker_name", "speaker_uuid", "talker_id", "talker")
+OTHER_DURATIONS = (*MILLISECONDS, "duration_s", "duration_sec", "duration_secs", *DURATIONS)
+_UNITS = ("", "_time", "_s", "_sec", "_seconds", "_ms", "_time_ms", "_sample")
+_STARTS = (*(word + unit for word in ("start", "begin", "offset") for unit in _UNITS), "segment_start")
+_ENDS = (*(word + unit for word in ("end", "stop") for unit in _UNITS), "segment_end")
+_UNIT_WORDS = {
+    **dict.fromkeys(["s", "sec", "secs", "seconds"], "s"),
+    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], "ms"),
+    **dict.fromkeys(["sample", "samples"], "samples"),
+}
+_SPEAKER_HINT = re.compile("sp(ea)?k|talk|voice|reader|user|client|author|person|actor|name|channel", re.IGNORECASE)
+_NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 OTHER_PATHS = ("audio_filepath", "file_name", "audio_path", "audio_file", "audio")
 _MOST_NAMES_SHOWN = 40
 
@@ -25,8 +40,31 @@ def _folded(name: str) -> str:
     return "_".join(name.lower().split()).replace("_[", "[")
 
 
-def in_milliseconds(name: str) -> bool:
-    return _folded(name).endswith(("_ms", "[ms]"))
+def _bare(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def unit_in(name: str) -> str | None:
+    """The unit of time that a column's name ends with, as in `duration_ms`, `Start (s)` or `endSample`."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    return _UNIT_WORDS.get(words[-1].lower()) if len(words) > 1 else None
+
+
+def however_spelt(wanted: Sequence[str], found: Collection[str]) -> tuple[str, ...]:
+    """The first of `wanted` that is there, whatever its letter case and punctuation."""
+    by_bare_name = {_bare(each): each for each in reversed(list(found))}
+    return tuple(by_bare_name[_bare(name)] for name in wanted if _bare(name) in by_bare_name)[:1]
+
+
+def likely_speakers(columns: Columns) -> list[str]:
+    """The unused columns whose names suggest that they tell who speaks."""
+    return [name for name in columns.unused if _SPEAKER_HINT.search(name) and "file" not in name.lower()]
+
+
+def _partitions(path: str) -> dict[str, str | None]:
+    """What folders such as `speaker_id=s1/` say of a file's rows. Spark and pyarrow leave such columns out of it."""
+    pairs = [folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder]
+    return {unquote(name): None if value == _NO_PARTITION_VALUE else unquote(value) for name, _, value in pairs}
 
 
 def matching(wanted: Sequence[str], found: Collection[str]) -> tuple[str, ...]:
@@ -49,27 +87,47 @@ def choose_columns(
     def pick(field: str, *defaults: str) -> tuple[str, ...]:
         return matching(settings.mapped_columns(field) or defaults, values)
 
+    def guess(field: str, defaults: Sequence[str]) -> tuple[str, ...]:
+        return () if settings.mapped_columns(field) else however_spelt(defaults, values)
+
     audio_names = settings.mapped_columns("audio") or ("audio",)
     audio = matching([each for name in audio_names for each in (f"{name}.bytes", name)], binaries)
     inner_paths = [f"{name}.path" for name in audio_names] if typed else []
     paths = matching([*(settings.mapped_columns("path") or ["path"]), *inner_paths], values)
     if not (paths or audio or settings.mapped_columns("path")):
         paths = pick("audio", *OTHER_PATHS)
-    durations = pick("duration", *DURATIONS) or pick("duration", *MILLISECONDS)
+    durations = pick("duration", *DURATIONS) or pick("duration", *MILLISECONDS) or guess("duration", OTHER_DURATIONS)
+    partitions = {name: value for name, value in _partitions(path).items() if name not in (*values, *binaries, *others)}
+    # Ids are often UUIDs, which are bytes.
+    labels = [*values, *binaries, *partitions]
+    speakers = pick("speaker", *SPEAKERS) or matching(settings.mapped_columns("speaker"), labels)
+    if not settings.mapped_columns("speaker"):
+        speakers = speakers or however_spelt(OTHER_SPEAKERS, labels)
+    # Beside a column that the reference reads, `offset` is no different from `start`.
+    offset = matching(["offset"], values) if matching(["audio_filepath"], paths) else ()
+    cuts = bool(pick("start"))
+    # Embedded audio has been cut already, whatever stands beside it.
+    may_cut = cuts or not (offset or audio or settings.whole_files or settings.is_lenient)
+    starts = (pick("start") or guess("start", _STARTS)) if may_cut else ()
+    if durations and not starts and (unit_in(durations[0]) or settings.time_unit) == "samples":
+        durations = ()  # The rate is in the audio's header, and so is the length.
     default_ids = ("id", "utterance_id") if typed else ("id",)
     columns = Columns(
         transcript=pick("transcript", *TRANSCRIPTS),
-        speaker=pick("speaker", *SPEAKERS),
+        speaker=speakers,
         duration=durations,
         id=pick("id") if settings.mapped_columns("id") else pick("id", *default_ids)[:1],
         path=paths,
         audio=audio,
         typed=typed,
         probes=not durations,
-        # Beside a column that the reference reads, `offset` means nothing to it.
-        offset=matching(["offset"], values) if matching(["audio_filepath"], paths) else (),
+        offset=() if cuts or settings.whole_files else offset,
+        start=starts,
+        end=(pick("end") or guess("end", _ENDS)) if starts else (),
+        cuts=cuts,
+        partitions=tuple(partitions.items()),
     )
-    columns = with_extra(columns, settings, [*values, *others, *binaries])
+    columns = with_extra(columns, settings, [*values, *others, *binaries, *partitions])
     if settings.is_lenient:
         return columns
     found = [*values, *(f"{name} (bytes)" for name in binaries)]
@@ -107,7 +165,7 @@ def named_columns(columns: Columns, settings: ReadSettings) -> dict[tuple[str, s
 
     found = {
         (f"--column {field}=NAME", " or ".join(map(repr, settings.mapped_columns(field)))): is_matched(field)
-        for field in COLUMN_FIELDS
+        for field in (*COLUMN_FIELDS, *SEGMENT_FIELDS)
         if settings.mapped_columns(field)
     }
     return found | {(each.flag, repr(each.name)): each.name in dict(columns.extra) for each in settings.extra_columns}

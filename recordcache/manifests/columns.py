@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 
-from recordcache.options.build import COLUMN_FIELDS
+from recordcache.options.build import COLUMN_FIELDS, SEGMENT_FIELDS
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,12 @@ class Columns:
         audio: Embedded audio.
         typed: False for a table of text, whose cells are trimmed.
         probes: Whether rows with no duration get it from their audio.
-        offset: Where a segment starts in its file.
+        offset: Where a segment starts in its file, in NeMo's manifests and in JSON Lines.
+        start: Where it may start in any other manifest.
+        end: Where it ends.
+        cuts: Whether `start` and `end` apply. They do not if the audio has been cut already.
+        time_unit: What they count: `s`, `ms` or `samples`.
+        partitions: Columns that are no part of the file, but of its folders' names, each with its value.
         extra: The further columns that were asked for and found, each as it was asked for and as it is spelt.
         unused: Some of the columns that are not read, to show to the user.
     """
@@ -33,15 +38,22 @@ class Columns:
     typed: bool = False
     probes: bool = False
     offset: tuple[str, ...] = ()
+    start: tuple[str, ...] = ()
+    end: tuple[str, ...] = ()
+    cuts: bool = False
+    time_unit: str = "s"
+    partitions: tuple[tuple[str, str | None], ...] = ()
     extra: tuple[tuple[str, str], ...] = ()
     unused: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def of_fields(self) -> list[str]:
         """The columns that hold the record's fields."""
-        return list(dict.fromkeys(name for field in (*COLUMN_FIELDS, "offset") for name in getattr(self, field)))
+        fields = (*COLUMN_FIELDS, *SEGMENT_FIELDS, "offset")
+        return list(dict.fromkeys(name for field in fields for name in getattr(self, field)))
 
     @property
     def names(self) -> list[str]:
-        """Every column that has to be read."""
-        return list(dict.fromkeys([*self.of_fields, *(name for _, name in self.extra)]))
+        """Every column that has to be read from the file."""
+        used = dict.fromkeys([*self.of_fields, *(name for _, name in self.extra)])
+        return [name for name in used if name not in dict(self.partitions)]

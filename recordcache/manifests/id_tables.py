@@ -180,12 +180,14 @@ def look_up(batch: Batch, tables: Sequence[IdTable], moved_folders: Sequence[tup
 
 
 def _rows_in(index: KeyIndex, batch: Batch, moved_folders: Sequence[tuple[str, str]]) -> Integers:
-    """A row goes by its id, by that id as the cache will have it, and by its audio path as the manifest gives it."""
+    """A row goes by its id or its audio path, each as the manifest gives it or as the cache will have it."""
     ids = batch.rows["utterance_id"]
-    names = [ids]
+    paths = batch.rows["audio_path"]
+    names = [ids, batch.rows[WRITTEN_PATH]]
+    if utf8.identity(paths) != utf8.identity(ids):
+        names.append(paths)
     if moved_folders:
-        names.append(move_paths(batch.rows["audio_path"], ids, moved_folders)[1])
-    names.append(batch.rows[WRITTEN_PATH])
+        names += move_paths(paths, ids, moved_folders)
     rows = np.full(len(ids), -1)
     for keys in names:
         waiting = np.flatnonzero((rows < 0) & utf8.is_valid(keys))

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from recordcache import storage
 from recordcache.cache import layout
 from recordcache.cache.ownership import cache_files
+from recordcache.cache.summary import read_summary
 from recordcache.model.schema import SPLITS
 from recordcache.publishing.journal import OWN_FOLDER
 from recordcache.publishing.ledger import read_ledger
@@ -15,6 +16,9 @@ from recordcache.publishing.ledger import read_ledger
 # What a build makes inside its --work-dir.
 _WORK_FOLDER = re.compile(r"recordcache-[0-9a-f]{12}")
 _IN_WORK_FOLDER = re.compile(rf"/({_WORK_FOLDER.pattern}|{re.escape(OWN_FOLDER)}/work)/(shards|runs)(/|$)")
+
+# Only the names that `export` and `reshard` give are worth a look at their folder's ledger.
+_PUBLISHED_NAME = re.compile(rf"^({'|'.join(SPLITS)})|-of-\d+\.jsonl\.zst$")
 
 
 class OwnOutputs:
@@ -46,13 +50,36 @@ class OwnOutputs:
         """Whether the build writes into or below `folder`, so that it may be there with no manifest in it."""
         return any(f"{own}/".startswith(f"{_resolved(folder)}/") for own in self._folders)
 
-    def is_export(self, path: str) -> bool:
-        """Whether `path` is an export of this build's cache."""
+    def copies_among(self, paths: Collection[str], root: str) -> list[str]:
+        """Those of a source's files that were made from its other rows: caches, their exports, and resharded files.
+
+        Args:
+            paths: The files that the source leads to.
+            root: The folder that they were looked for in.
+        """
+        origins = {path: origin for path in paths if (origin := self._origin_of(path))}
+        if not origins:
+            return []
+        real_paths = set(map(_resolved, paths))
+        repeating = {origin for origin in set(origins.values()) if origin in real_paths or self._repeats(origin, root)}
+        return [path for path, origin in origins.items() if origin in repeating]
+
+    def _origin_of(self, path: str) -> str | None:
+        """The cache or the file that recordcache made `path` from."""
         folder, name = posixpath.split(path)
-        if not name.startswith(SPLITS):
-            return False
-        entry = self._ledger_of(folder).get(name)
-        return entry is not None and entry.origin == self._cache_dir and entry.describes(path)
+        if name in layout.FILES and storage.at(path).exists(f"{folder}/{layout.SUMMARY}"):
+            return _resolved(folder) if cache_files(folder, [name, layout.SUMMARY]) >= {name} else None
+        entry = self._ledger_of(folder).get(name) if _PUBLISHED_NAME.search(name) else None
+        return entry.origin if entry and entry.describes(path) else None
+
+    def _repeats(self, origin: str, root: str) -> bool:
+        """Whether `origin` is this build's cache, or one that was built from files below `root`."""
+        cache = posixpath.dirname(origin) if posixpath.basename(origin) in layout.FILES else origin
+        if cache == self._cache_dir:
+            return True
+        summary = read_summary(cache) if storage.at(cache).is_folder(cache) else None
+        inside = _resolved(root).rstrip("/") + "/"
+        return summary is not None and any(f"{source.path}/".startswith(inside) for source in summary.sources)
 
     @functools.cached_property
     def _cache_names(self) -> set[str]:

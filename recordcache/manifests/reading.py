@@ -11,7 +11,8 @@ from recordcache.columnar import cells, utf8
 from recordcache.columnar.utf8 import TEXT, Floats
 from recordcache.common.limits import MAX_AUDIO_BYTES, too_large
 from recordcache.errors import Cause, InputError
-from recordcache.manifests.choosing import in_milliseconds
+from recordcache.manifests import segments, times
+from recordcache.manifests.choosing import unit_in
 from recordcache.manifests.columns import Columns
 from recordcache.manifests.formats import format_named
 from recordcache.manifests.formats.base import RawBatch
@@ -19,7 +20,7 @@ from recordcache.manifests.settings import ReadSettings
 from recordcache.manifests.sources import check_unchanged
 from recordcache.model.batch import DROPPED, ROWS, Batch, constant
 from recordcache.model.fault import Fault
-from recordcache.model.named_columns import WRITTEN_PATH
+from recordcache.model.named_columns import RECORDING, WRITTEN_PATH
 from recordcache.model.paths import resolved
 from recordcache.model.units import Unit
 from recordcache.storage import FileReplaced
@@ -100,6 +101,7 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
     columns: Columns = unit.range.layout.columns
     manifest = unit.manifest
     count = len(raw.rows)
+    raw = _with_partitions(raw, columns)
     malformed = np.array([row for row, _ in raw.malformed], np.int64)
     positions = np.arange(count) + np.searchsorted(malformed, raw.rows)
 
@@ -108,7 +110,7 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
 
     chosen = format_named(manifest.format)
     written_paths = first_text(columns.path)
-    paths, seconds = chosen.complete_audio(written_paths, _durations(raw, columns), unit, settings)
+    paths, seconds = chosen.complete_audio(written_paths, _durations(raw, columns, settings), unit, settings)
     paths = resolved(paths, manifest.base)
     embedded = _first([cells.as_bytes(raw.columns[name]) for name in columns.audio], count, pa.large_binary())
     ids = _first([first_text(columns.id), paths], count)
@@ -116,6 +118,17 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
     if numbered:
         ids = pc.coalesce(ids, pa.array(rows_before + positions + 1).cast(TEXT))
     starts = first_text(columns.offset)
+    # One that does not parse must not pass for none, or its text would go with the whole file.
+    offsets = pa.array(np.nan_to_num(cells.as_numbers(starts), nan=-1), mask=~utf8.is_valid(starts))
+    if columns.cuts:
+        offsets, seconds = segments.stretches(raw, columns, seconds)
+        # An id that the manifest gives to a segment stays as it is.
+        starts = pc.if_else(first_text(columns.id).is_valid(), None, first_text(columns.start))
+    elif columns.start and segments.gives_stretches(raw, columns):
+        raise InputError(
+            f"{manifest.path} gives different stretches of one audio file, though its first rows do not."
+            f" Give --column start={columns.start[0]} to cut them out, or --whole-files to ignore them"
+        )
     if starts.null_count < count:
         ids = pc.coalesce(utf8.join(ids, "@", starts), ids)
     rows = {
@@ -127,8 +140,7 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
         "duration": utf8.floats(seconds),
         "audio_path": paths,
         "audio_bytes": embedded,
-        # One that does not parse must not pass for none, or its text would go with the whole file.
-        "offset": pa.array(np.nan_to_num(cells.as_numbers(starts), nan=-1), mask=~utf8.is_valid(starts)),
+        "offset": offsets,
         "source": constant(manifest.source_name, count),
     }
     dropped = [
@@ -146,11 +158,33 @@ def _batch(raw: RawBatch, unit: Unit, number: int, rows_before: int, settings: R
         size=raw.size,
         numbered=numbered,
         probes=columns.probes,
+        in_samples=_counted_in_samples(columns, settings),
     )
     extra = {each.stored_as: extra_values(raw, columns, each.name) for each in settings.extra_columns}
     if settings.keeps_written_paths:
         extra[WRITTEN_PATH] = written_paths
+    if columns.cuts:
+        extra[RECORDING] = pc.if_else(offsets.is_valid(), written_paths, None)
     return batch.replacing(**extra) if extra else batch
+
+
+def _with_partitions(raw: RawBatch, columns: Columns) -> RawBatch:
+    values = {name: pa.repeat(pa.scalar(value, TEXT), len(raw.rows)) for name, value in columns.partitions}
+    return dataclasses.replace(raw, columns=raw.columns | values) if values else raw
+
+
+def _counted_in_samples(columns: Columns, settings: ReadSettings) -> tuple[str, ...]:
+    if not columns.cuts or columns.time_unit != "samples":
+        return ()
+    if columns.end or "samples" in _duration_units(columns, settings).values():
+        return ("offset", "duration")
+    return ("offset",)
+
+
+def _duration_units(columns: Columns, settings: ReadSettings) -> dict[str, str]:
+    # Beside an end, the duration has a unit of its own, as in SpeechBrain's tables.
+    usual = "s" if columns.cuts and columns.end else settings.time_unit or "s"
+    return {name: unit_in(name) or usual for name in columns.duration}
 
 
 def extra_values(raw: RawBatch, columns: Columns, name: str) -> pa.Array:
@@ -188,14 +222,14 @@ def _first_not_blank(candidates: Sequence[pa.Array]) -> pa.Array:
     return _first([cells.as_text(column, trimmed=len(candidates) > 1) for column in candidates], len(candidates[0]))
 
 
-def _durations(raw: RawBatch, columns: Columns) -> Floats:
+def _durations(raw: RawBatch, columns: Columns, settings: ReadSettings) -> Floats:
+    """A plain number in any of the columns comes before a time that is written in another way."""
     seconds = np.full(len(raw.rows), np.nan)
-    candidates = {name: raw.columns[name] for name in columns.duration}
-    for name, column in candidates.items():
-        numbers = cells.as_numbers(column, trimmed=not columns.typed)
-        seconds = np.where(np.isnan(seconds), numbers / 1000 if in_milliseconds(name) else numbers, seconds)
-    for name, column in candidates.items():
-        # In milliseconds, a comma is as likely to mark thousands.
-        if cells.is_text(column.type) and not in_milliseconds(name) and np.isnan(seconds).any():
-            seconds = np.where(np.isnan(seconds), cells.decimal_comma_numbers(column), seconds)
+    units = _duration_units(columns, settings)
+    for name, unit in units.items():
+        numbers = times.plain_times(raw.columns[name], unit, trimmed=not columns.typed)
+        seconds = np.where(np.isnan(seconds), numbers, seconds)
+    for name, unit in units.items():
+        if len(rest := np.flatnonzero(np.isnan(seconds))):
+            seconds[rest] = times.spelt_times(raw.columns[name].take(rest), unit)
     return seconds

@@ -31,11 +31,14 @@ class ReadSettings:
 
     Attributes:
         extra_columns: The further columns to read.
+        named_fields: The record's own fields that `--where` and `--keep-column` name.
         keeps_written_paths: Whether rows keep their audio path as the manifest gives it, for a join to match.
         is_lenient: Whether a table may lack the transcript and the audio, as one that is joined does.
     """
 
     columns: Sequence[str] = ()
+    time_unit: str | None = None
+    whole_files: bool = False
     no_speaker: Sequence[str] = ()
     speaker_prefix: str = ""
     audio_root: str | None = None
@@ -44,6 +47,7 @@ class ReadSettings:
     probe_durations: str | None = None
     embed_audio: bool = False
     extra_columns: tuple[ExtraColumn, ...] = ()
+    named_fields: tuple[str, ...] = ()
     keeps_written_paths: bool = False
     is_lenient: bool = False
 
@@ -54,7 +58,7 @@ class ReadSettings:
     def bytes_per_unit(self, manifest: Manifest, columns: Columns) -> int:
         """Rows whose audio files must be opened are hundreds of times more work, so their units are smaller."""
         probes = (columns.probes and not manifest.companions) or self.probe_durations == "all"
-        opens_files = not columns.audio and (probes or columns.offset or self.embed_audio)
+        opens_files = not columns.audio and (probes or columns.offset or columns.cuts or self.embed_audio)
         return max(1, self.unit_bytes // 256) if opens_files else self.unit_bytes
 
     def bytes_per_batch(self, manifest: Manifest, columns: Columns) -> int:

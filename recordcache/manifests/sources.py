@@ -13,7 +13,8 @@ from recordcache.codec import compression
 from recordcache.common.visible import is_utf8
 from recordcache.errors import Cause, InputError
 from recordcache.manifests.formats import all_formats, format_of
-from recordcache.manifests.formats.base import Format, compressed
+from recordcache.manifests.formats.base import Format
+from recordcache.manifests.other_files import has_leftover, is_leftover, looks_like_data, unpacking_advice
 from recordcache.manifests.own_outputs import OwnOutputs
 from recordcache.model.fault import Fault, changed_during_build
 from recordcache.model.units import Manifest
@@ -21,7 +22,6 @@ from recordcache.storage import Entry, FileInfo
 from recordcache.storage.walking import glob, is_pattern, walk
 
 _HELD_OUT = re.compile(r"(?<![a-z])(test|dev|val|valid|validation|eval)(?![a-z])", re.IGNORECASE)
-_ARCHIVES = (".zip", ".tgz", *compressed(".tar"))
 
 
 @dataclass(frozen=True)
@@ -133,6 +133,7 @@ class _Finder:
 
     def _matching(self, pattern: str) -> list[Manifest]:
         matches = {path: entry for path, entry in glob(pattern) if not self._own.includes(path)}
+        matches = {path: entry for path, entry in matches.items() if not has_leftover(path, pattern)}
         usable = [path for path, entry in matches.items() if entry.is_folder or format_of(path, named=True)]
         found = []
         for path in usable:
@@ -145,23 +146,24 @@ class _Finder:
             raise InputError(message, cause=Cause.MISSING_SOURCE, path=pattern)
         self._pass_over(sorted(matches.keys() - set(usable)), "they are not manifests")
         self._warn_of_held_out(usable, posixpath.commonprefix([pattern, usable[0]]))
-        kept = set(self._without_exports([manifest.path for manifest in found]))
+        root = posixpath.dirname(posixpath.commonprefix([pattern, *usable]))
+        kept = set(self._without_copies([manifest.path for manifest in found], root))
         return [manifest for manifest in found if manifest.path in kept]
 
-    def _without_exports(self, paths: list[str]) -> list[str]:
-        """Beside the corpus, an export of this cache would repeat every row. On its own, it is the corpus."""
-        exports = list(filter(self._own.is_export, paths))
-        if len(exports) == len(paths):
+    def _without_copies(self, paths: list[str], root: str) -> list[str]:
+        """Beside the corpus, a copy that recordcache made would repeat every row. On its own, it is the corpus."""
+        copies = self._own.copies_among(paths, root)
+        if len(copies) == len(paths):
             return paths
-        self._pass_over(exports, "they are an export of this cache")
-        passed_over = set(exports)
+        self._pass_over(copies, "recordcache made them from this source's rows, as a cache, an export or shards")
+        passed_over = set(copies)
         return [path for path in paths if path not in passed_over]
 
     def _named(self, given: str, info: FileInfo | None) -> Manifest:
         path = given if info else resolve_path(given)
         chosen = format_of(path, named=True)
         if chosen is None:
-            remedy = "unpack it first" if path.lower().endswith(_ARCHIVES) else f"manifests are {_known_formats()}"
+            remedy = unpacking_advice(path) or f"manifests are {_known_formats()}"
             raise InputError(f"{path} cannot be read; {remedy}", path=path)
         if self._own.includes(path):
             raise InputError(f"the build would replace its own source {path}; choose another --record-cache-dir")
@@ -171,18 +173,22 @@ class _Finder:
         infos = dict(walk(folder, self._choose))
         formats = {path: chosen for path in infos if (chosen := self._claimed.get(path) or format_of(path))}
         by_kind: dict[str, list[str]] = {each.kind: [] for each in all_formats()}
-        for path in self._without_exports(list(formats)):
+        for path in self._without_copies(list(formats), folder):
             by_kind[formats[path].kind].append(path)
         present = [(kind, paths) for kind, paths in by_kind.items() if paths]
         if not present and may_be_empty:
             return []
+        unread = [path for path in infos if path not in formats and looks_like_data(path)]
+        advice = unpacking_advice(unread[0]) if unread else None
+        advice = advice or "if such a file is a manifest, name it as a source"
         if not present:
+            found_instead = f". It has {unread[0]}; {advice}" if unread else ""
             raise InputError(
-                f"{folder} holds no manifest; those are {_known_formats()}."
-                " Name a .json manifest itself, and unpack archives first",
+                f"{folder} holds no manifest; those are {_known_formats()}{found_instead}",
                 cause=Cause.MISSING_SOURCE,
                 path=folder,
             )
+        self._pass_over(unread, f"no format takes them from a folder; {advice}")
         (kind, found), *others = present
         self._pass_over(
             [path for _, paths in others for path in paths],
@@ -210,7 +216,7 @@ class _Finder:
                 self._listing.passed_over += filter(format_of, others)
                 return [entry for entry in entries if entry.name in claimed]
         own = self._own.names_in(folder, names)
-        return [entry for entry in entries if entry.name not in own]
+        return [entry for entry in entries if entry.name not in own and not is_leftover(entry.name)]
 
     def _manifest(
         self, path: str, chosen: Format, source_folder: str, info: FileInfo | None, *, named: bool

@@ -87,6 +87,7 @@ def choose_blobs(batch: Batch, written: Mask, settings: AudioSettings) -> tuple[
     embedded = written & utf8.is_valid(batch.rows["audio_bytes"])
     if settings.always_stores_bytes or not embedded.any():
         return batch, embedded
-    # No file holds the audio that a user's step has made.
-    batch, exists = _check_existence(batch, embedded & ~batch.is_edited("audio_bytes"))
+    # No file holds a segment, or the audio that a user's step has made.
+    is_new = utf8.is_valid(batch.rows["offset"]) | batch.is_edited("audio_bytes")
+    batch, exists = _check_existence(batch, embedded & ~is_new)
     return batch, embedded & ~exists

@@ -1,5 +1,7 @@
 """Durations from audio headers."""
 
+import dataclasses
+
 import numpy as np
 
 from recordcache import audio, storage
@@ -8,11 +10,13 @@ from recordcache.columnar.utf8 import Floats, Mask
 from recordcache.common.limits import refuse_pointer
 from recordcache.coordination import runs
 from recordcache.measures.audio_files import NO_FILE, may_open, state_of
+from recordcache.measures.finding import find_audio
 from recordcache.measures.settings import AudioSettings
 from recordcache.model.batch import Batch
 
 # A segment may overrun its file by this much, as manifests round. Beyond it, its text is not all there.
 _TOLERANCE_SECONDS = 0.1
+_UNKNOWN = (np.nan, np.nan)
 
 
 def probe_durations(batch: Batch, settings: AudioSettings) -> Batch:
@@ -22,6 +26,8 @@ def probe_durations(batch: Batch, settings: AudioSettings) -> Batch:
     needed = is_segment.copy()
     if batch.probes or settings.probe_durations:
         needed |= np.isnan(seconds)
+    looks_later = settings.requires_audio or settings.embed_audio
+    batch = find_audio(batch, needed | (looks_later or settings.probe_durations == "all"))
     if not (needed.any() or settings.probe_durations == "all"):
         return batch
     has_bytes = utf8.is_valid(batch.rows["audio_bytes"])
@@ -31,13 +37,21 @@ def probe_durations(batch: Batch, settings: AudioSettings) -> Batch:
     needed &= batch.has_transcript() & batch.has_audio()  # The rules drop the others, for those reasons.
 
     from_file = needed & openable
-    if settings.always_stores_bytes:
-        from_file &= ~has_bytes
-    batch, heard = _header_seconds(batch, from_file, needed & has_bytes)
+    from_file &= ~(has_bytes & (is_segment | settings.always_stores_bytes))
+    batch, heard, rates = _headers(batch, from_file, needed & has_bytes)
+    if batch.in_samples:
+        batch = _in_seconds(batch, np.where(is_segment, rates, 1))
+        seconds = batch.rows["duration"].to_numpy(zero_copy_only=False)
     probed = np.where(is_segment, _segment_seconds(batch, seconds, heard), heard)
     unreadable = needed & np.isnan(probed)
     batch = batch.replacing(duration=utf8.floats(np.where(needed & ~unreadable, probed, seconds)))
     return batch.dropping("unreadable_audio", unreadable)
+
+
+def _in_seconds(batch: Batch, rates: Floats) -> Batch:
+    converted = {name: batch.rows[name].to_numpy(zero_copy_only=False) / rates for name in batch.in_samples}
+    batch = batch.replacing(**{name: utf8.floats(values) for name, values in converted.items()})
+    return dataclasses.replace(batch, in_samples=())
 
 
 def _segment_seconds(batch: Batch, stated: Floats, recording: Floats) -> Floats:
@@ -48,42 +62,41 @@ def _segment_seconds(batch: Batch, stated: Floats, recording: Floats) -> Floats:
     return np.where(fits, np.fmin(stated, left), np.nan)
 
 
-def _header_seconds(batch: Batch, from_file: Mask, from_bytes: Mask) -> tuple[Batch, Floats]:
-    """The file decides if there is one, as it is what the trainer will read."""
+def _headers(batch: Batch, from_file: Mask, from_bytes: Mask) -> tuple[Batch, Floats, Floats]:
+    """Each row's seconds and sample rate, or NaN. The file decides if there is one, as the trainer will read it."""
     keep_going = runs.alive_check(batch.unit.run)
 
-    def examine(path: str) -> tuple[str, float]:
+    def examine(path: str) -> tuple[str, tuple[float, float]]:
         keep_going()
         state = state_of(path, batch.unit.run)
-        return state, np.nan if state == NO_FILE else _file_seconds(path)
+        return state, _UNKNOWN if state == NO_FILE else _file_header(path)
 
     paths = batch.rows["audio_path"].filter(from_file).dictionary_encode()
     names = paths.dictionary.to_pylist()
     places = paths.indices.to_numpy()
     results = list(storage.at(batch.unit.manifest.base).map(examine, names))
-    seconds = np.full(len(from_file), np.nan)
-    seconds[from_file] = np.array([found for _, found in results])[places]
+    headers = np.full((len(from_file), 2), np.nan)
+    headers[from_file] = np.array([found for _, found in results]).reshape(-1, 2)[places]
     has_file = np.zeros(len(from_file), bool)
     has_file[from_file] = np.array([state != NO_FILE for state, _ in results], bool)[places]
     for row in np.flatnonzero(from_bytes & ~has_file).tolist():
-        seconds[row] = _embedded_seconds(batch, row)
-    return batch.having_seen(names, [state for state, _ in results]), seconds
+        headers[row] = _embedded_header(batch, row)
+    return batch.having_seen(names, [state for state, _ in results]), headers[:, 0], headers[:, 1]
 
 
-def _file_seconds(path: str) -> float:
+def _file_header(path: str) -> tuple[float, float]:
     clip = audio.AudioRef.file(path)
     if info := audio.probe(clip):
-        return info.seconds
+        return info.seconds, info.sample_rate
     with clip.open() as stream:
         refuse_pointer(path, stream)
-    return np.nan
+    return _UNKNOWN
 
 
-def _embedded_seconds(batch: Batch, row: int) -> float:
-    info = audio.probe(
-        audio.AudioRef.embedded(batch.rows["audio_bytes"][row].as_py(), f"in {batch.unit.manifest.path}")
-    )
-    return info.seconds if info else np.nan
+def _embedded_header(batch: Batch, row: int) -> tuple[float, float]:
+    clip = audio.AudioRef.embedded(batch.rows["audio_bytes"][row].as_py(), f"in {batch.unit.manifest.path}")
+    info = audio.probe(clip)
+    return (info.seconds, info.sample_rate) if info else _UNKNOWN
 
 
 def follow_new_audio(batch: Batch) -> Batch:
@@ -93,7 +106,7 @@ def follow_new_audio(batch: Batch) -> Batch:
         return batch
     seconds = batch.rows["duration"].to_numpy(zero_copy_only=False, writable=True)
     for row in np.flatnonzero(replaced).tolist():
-        heard = _embedded_seconds(batch, row)
+        heard, _ = _embedded_header(batch, row)
         if not (np.isnan(heard) or abs(heard - seconds[row]) <= _TOLERANCE_SECONDS):
             seconds[row] = heard
     return batch.replacing(duration=utf8.floats(seconds))

@@ -68,6 +68,7 @@ class Batch:
         size: Its share of the manifest's bytes.
         numbered: Whether some ids are row numbers.
         probes: Whether the manifest has no durations to go by.
+        in_samples: The columns that count a segment's samples, until its audio's header gives their rate.
         fault: What stopped the reading after these rows.
         reused: Whether it stands, empty, for a unit that an earlier run finished.
         filtered: Whether the build's rules have judged it.
@@ -89,6 +90,7 @@ class Batch:
     size: int = 0
     numbered: bool = False
     probes: bool = False
+    in_samples: tuple[str, ...] = ()
     fault: Fault | None = None
     reused: bool = False
     filtered: bool = False

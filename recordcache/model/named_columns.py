@@ -23,6 +23,7 @@ MANIFEST_PREFIX = "manifest."
 # In a batch's rows, this marks a column of the input that is not simply to be kept under its name.
 INPUT_PREFIX = "input:"
 WRITTEN_PATH = f"{INPUT_PREFIX}(path as written)"
+RECORDING = f"{INPUT_PREFIX}(recording)"  # For a segment, its file as the manifest names it.
 
 
 def is_record_name(name: str) -> bool:

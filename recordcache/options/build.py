@@ -16,6 +16,11 @@ from recordcache.options.running import NOT_NEGATIVE, POSITIVE, RUNNING, RunOpti
 from recordcache.options.source import Source, held_out_fractions
 
 COLUMN_FIELDS = ("transcript", "speaker", "duration", "id", "path", "audio")
+SEGMENT_FIELDS = ("start", "end")
+_MAPPED_FIELDS = (*COLUMN_FIELDS, *SEGMENT_FIELDS)
+
+# A source's own list adds to the general one. Otherwise it would let rows back in, or lose a column, unnoticed.
+_ADDING_UP = ("where", "join", "exclude_ids", "keep_columns")
 
 CLEANING_STEPS = ("nfc", "nfkc", "invisible", "tags", "stress", "lookalikes", "punctuation", "lowercase")
 
@@ -73,11 +78,21 @@ class BuildOptions(RunOptions):
     sources: Sequence[Source] = ()
     columns: Sequence[str] = option(
         _SOURCES,
-        f"read FIELD ({', '.join(COLUMN_FIELDS)}) from column NAME",
+        f"read FIELD ({', '.join(_MAPPED_FIELDS)}) from column NAME",
         (),
         flag="--column",
         metavar="FIELD=NAME",
         **_ROW_SETTING,
+    )
+    time_unit: str | None = option(
+        _SOURCES,
+        "what start, end and duration count, where neither their names nor their values say it",
+        None,
+        choices=("s", "ms", "samples"),
+        **_ROW_SETTING,
+    )
+    whole_files: bool = option(
+        _SOURCES, "never take columns such as start and end for stretches of the audio", False, **_ROW_SETTING
     )
     no_speaker: Sequence[str] = option(
         _SOURCES, "a speaker that stands for none, such as N/A", (), metavar="VALUE", **_ROW_SETTING
@@ -157,7 +172,7 @@ class BuildOptions(RunOptions):
     )
     replace: Sequence[tuple[str, str]] = option(
         _TEXT,
-        "replace what a regular expression matches, before the cleaning steps",
+        "replace what a regular expression matches, before the cleaning steps; write a leading - as [-]",
         (),
         metavar=("PATTERN", "TEXT"),
         per_source=True,
@@ -183,7 +198,11 @@ class BuildOptions(RunOptions):
     )
 
     where: Sequence[str] = option(
-        _FILTERS, "keep rows for which this SQL condition holds, on any column", (), metavar="EXPR", per_source=True
+        _FILTERS,
+        "keep rows for which this SQL condition holds, on any column; manifest.NAME is a column that a field hides",
+        (),
+        metavar="EXPR",
+        per_source=True,
     )
     join: Sequence[StrPath] = option(
         _FILTERS,
@@ -285,9 +304,9 @@ class BuildOptions(RunOptions):
             )
         for mapping in self.columns:
             field, _, name = mapping.partition("=")
-            if field not in COLUMN_FIELDS or not name:
+            if field not in _MAPPED_FIELDS or not name:
                 raise UsageError(
-                    f"--column takes FIELD=NAME, where FIELD is one of {', '.join(COLUMN_FIELDS)}; not {mapping!r}"
+                    f"--column takes FIELD=NAME, where FIELD is one of {', '.join(_MAPPED_FIELDS)}; not {mapping!r}"
                 )
 
     def _checked_source(self, given: Any, number: int) -> Source:
@@ -316,9 +335,11 @@ class BuildOptions(RunOptions):
                 raise UsageError(f"two sources have the name {name!r}; give each its own")
 
     def for_source(self, source: Source) -> "BuildOptions":
-        """These options with the source's own settings in their place. Its conditions add to the general ones."""
+        """These options with the source's own settings in their place, or added to them where that is safer."""
         changed = copy.copy(self)
-        vars(changed).update(source.settings, where=(*self.where, *source.settings.get("where", ())))
+        vars(changed).update(source.settings)
+        for name in _ADDING_UP:
+            vars(changed)[name] = tuple(dict.fromkeys([*getattr(self, name), *source.settings.get(name, ())]))
         return changed
 
     @property

@@ -13,6 +13,7 @@ from recordcache.errors import UsageError
 from recordcache.options.declare import Option, StrPath
 
 _SOURCE_TABLE = re.compile(r"""\s*\[\[\s*["']?sources?["']?\s*\]\]""")
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _SOURCE_KEYS = ("source", "sources")
 
 
@@ -111,7 +112,12 @@ class _Recipe:
         """A path as seen from the recipe's folder. No shell is there to expand a `~`."""
         if not isinstance(path, str) or not path or storage.is_remote(path):
             return path
-        return posixpath.join(posixpath.dirname(self._path), os.path.expanduser(path))
+        folder = posixpath.dirname(self._path)
+        if _DRIVE.match(path):
+            raise UsageError(f"{path} is a path of a Windows machine; give it as seen from the recipe's folder")
+        if "\\" in path and not os.path.exists(posixpath.join(folder, path)):
+            path = path.replace("\\", "/")  # It was typed on Windows.
+        return posixpath.join(folder, os.path.expanduser(path))
 
     def place(self, section: int, key: str | None = None) -> str:
         """Where a key stands: at the top if `section` is 0, or else in that `[[source]]` table."""

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from recordcache.cleaning.transcripts import TextCleaning
 from recordcache.codec.checksums import fingerprint
+from recordcache.errors import UsageError
 from recordcache.manifests.id_tables import IdTable
 from recordcache.manifests.settings import ReadSettings
 from recordcache.measures.settings import AudioSettings
+from recordcache.model.named_columns import is_record_name
 from recordcache.model.units import Manifest, Unit
 from recordcache.options import BuildOptions
 from recordcache.plan.columns import resolve_columns
@@ -38,14 +40,29 @@ class SourcePlan:
             options.pick(Where).columns, options.keep_columns, list(map(str, options.join))
         )
         id_tables = (*joins, *(IdTable.of_list(str(path)) for path in options.exclude_ids))
+        named_fields = tuple(filter(is_record_name, (*options.pick(Where).columns, *options.keep_columns)))
         return cls(
-            options.pick(ReadSettings, extra_columns=extra_columns, keeps_written_paths=bool(id_tables)),
+            options.pick(
+                ReadSettings,
+                extra_columns=extra_columns,
+                named_fields=named_fields,
+                keeps_written_paths=bool(id_tables),
+            ),
             options.pick(TextCleaning),
             options.pick(AudioSettings),
             tuple(rule for rule in rules if rule.is_active),
             id_tables,
             options.pick(RecordSettings),
         )
+
+
+def _source_plan(options: BuildOptions, number: int | None) -> SourcePlan:
+    try:
+        return SourcePlan.of(options_of(options, number))
+    except UsageError as error:
+        if number is None:
+            raise
+        raise UsageError(f"source {options.sources[number].name or number + 1}: {error}") from None
 
 
 class BuildPlan:
@@ -62,7 +79,7 @@ class BuildPlan:
         tokenizer = Tokenizer.at(str(options.tokenizer_model)) if options.tokenizer_model else None
         self.shards = options.pick(ShardSettings, tokenizer=tokenizer, limited_splits=tuple(options.sample_limits))
         with_settings = [number for number, source in enumerate(options.sources) if source.settings]
-        self._sources = {key: SourcePlan.of(options_of(options, key)) for key in [None, *with_settings]}
+        self._sources = {key: _source_plan(options, key) for key in [None, *with_settings]}
         self._by_speaker = Splitter(options.seed, options.fractions["validation"], options.fractions["test"])
 
     @property

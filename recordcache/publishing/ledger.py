@@ -22,7 +22,7 @@ class Entry:
 
     Attributes:
         checksum: Of its content.
-        origin: The cache that it is an export of, if any.
+        origin: The cache that it is an export of, or the first file that it was resharded from.
         version: While the file has this version, its checksum need not be taken again.
     """
 
@@ -61,7 +61,7 @@ class Output:
         claimed: The part of the family that the run writes anew. A foreign file under such a name is in the way.
         also_claimed: Single names, perhaps in a folder below, that count as claimed.
         follows: Files whose content differs from run to run, each with the file that it is foreign together with.
-        origin: The cache that the files are an export of.
+        origin: The cache that the files are an export of, or the first file that they are resharded from.
     """
 
     folder: str

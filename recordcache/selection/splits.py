@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from recordcache.columnar import utf8
 from recordcache.columnar.utf8 import Floats
 from recordcache.model.batch import Batch
+from recordcache.model.named_columns import RECORDING
 from recordcache.model.schema import SPLITS
 
 _SPLIT_NAMES = pa.array(SPLITS, utf8.TEXT)
@@ -49,7 +50,10 @@ def _row_scores(rows: pa.RecordBatch, seed: int) -> Floats:
     result = np.empty(rows.num_rows)
     result[has_speaker] = _speaker_scores(speakers.dictionary, seed)[speakers.indices.drop_null().to_numpy()]
     if speakers.null_count:
-        result[~has_speaker] = scores(rows["utterance_id"].filter(~has_speaker), seed)
+        keys = rows["utterance_id"]
+        if RECORDING in rows.schema.names:  # One recording's segments are likely to share a voice.
+            keys = pc.coalesce(rows[RECORDING], keys)
+        result[~has_speaker] = scores(keys.filter(~has_speaker), seed)
     return result
 
 

@@ -52,14 +52,24 @@ def store_audio(batch: Batch, settings: AudioSettings, store: StoreBlobs) -> Bat
         store(split, waiting)
     batch = batch.having_seen(list(states), list(states.values()))
     batch = batch.replacing(audio_blob_path=pa.array(paths, TEXT), audio_blob_bytes=sizes)
-    batch = batch.dropping("unreadable_audio", copied & (sizes == 0))
+    batch = batch.dropping("unreadable_audio", (copied | embedded) & (sizes == 0))
     # With its file's path, a segment could be paired with the whole recording.
     return batch.replacing(audio_path=pc.if_else(batch.rows["offset"].is_valid(), None, batch.rows["audio_path"]))
 
 
 def _embedded(batch: Batch, rows: Integers) -> Iterator[tuple[int, Bytes]]:
     data, offsets = utf8.unpack(batch.rows["audio_bytes"])
-    return ((row, data[offsets[row] : offsets[row + 1]].data) for row in rows.tolist())
+    is_cut = utf8.is_valid(batch.rows["offset"]) & ~batch.is_edited("audio_bytes")
+    for row in rows.tolist():
+        content = data[offsets[row] : offsets[row + 1]].data
+        if not is_cut[row]:
+            yield row, content
+            continue
+        clip = audio.AudioRef.embedded(bytes(content), f"in {batch.unit.manifest.path}")
+        with audio.Recording() as recording:
+            stretch = clip.segment(batch.rows["offset"][row].as_py(), batch.rows["duration"][row].as_py())
+            if flac := recording.cut(stretch):
+                yield row, flac
 
 
 def _from_files(batch: Batch, rows: Integers, note_state: Callable[[str, str], None]) -> Iterator[tuple[int, Bytes]]:

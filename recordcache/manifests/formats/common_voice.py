@@ -40,6 +40,8 @@ class CommonVoice(Tsv):
     def claims_folder(self, names: Collection[str]) -> list[str]:
         if "validated.tsv" in names and ("clips" in names or _DURATIONS in names):
             return ["validated.tsv"]
+        if "clips" in names and _DURATIONS in names:
+            return [name for name in ("dev.tsv", "test.tsv", "train.tsv") if name in names]
         return sorted(filter(_is_spontaneous, names))
 
     def claims_file(self, path: str, *, named: bool) -> bool:
@@ -48,10 +50,10 @@ class CommonVoice(Tsv):
         if not (named and name.endswith(".tsv")):
             return False
         files = storage.at(path)
-        return _is_spontaneous(name) or (
-            files.exists(f"{folder}/validated.tsv")
-            and (files.exists(f"{folder}/{_DURATIONS}") or files.is_folder(f"{folder}/clips"))
-        )
+        if _is_spontaneous(name):
+            return True
+        signs = (files.exists(f"{folder}/{each}") for each in ("validated.tsv", _DURATIONS))
+        return sum(signs) + files.is_folder(f"{folder}/clips") >= 2
 
     def companions(self, path: str, stat: Callable[[str], FileInfo | None]) -> tuple[Companion, ...]:
         folder, name = posixpath.split(path)

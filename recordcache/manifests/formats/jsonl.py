@@ -70,10 +70,14 @@ class JsonLines(Format):
             field: tuple(dict.fromkeys(getattr(later, field) + getattr(columns, field))) for field in COLUMN_FIELDS
         }
         widened["id"] = columns.id or (() if settings.mapped_columns("id") else ("id", "utterance_id"))
-        segments = matching(["offset"], keys)
+        # In JSON Lines, any row may have an `offset`, which always applies.
+        may_have_offsets = not (columns.cuts or settings.whole_files)
+        segments = matching(["offset"], keys) if may_have_offsets else ()
+        if segments:
+            columns = dataclasses.replace(columns, start=(), end=())
         size = settings.bytes_per_unit(manifest, dataclasses.replace(columns, offset=segments))
-        changes: dict[str, Any] = widened | {"offset": segments or ("offset",)}
-        layout = TextLayout(dataclasses.replace(columns, **changes), encoding)
+        changes: dict[str, Any] = widened | {"offset": (segments or ("offset",)) if may_have_offsets else ()}
+        layout = TextLayout(dataclasses.replace(columns, **changes), encoding, lacks_speakers=not columns.speaker)
         return lines.ranges(manifest, encoding, 0, size, layout)
 
     def read(self, unit: Unit, settings: ReadSettings) -> Iterator[RawBatch]:
@@ -178,7 +182,7 @@ def _fields(names: list[str], first: dict[str, Any], columns: Columns, prefix: s
         value = lookup(first, prefix + key)
         if inner:
             yield pa.field(key, pa.struct(_fields(inner, first, columns, f"{prefix}{key}.")))
-        elif prefix + key in columns.duration + columns.offset:
+        elif prefix + key in columns.duration + columns.offset + columns.start + columns.end:
             yield pa.field(key, utf8.TEXT if type(value) is str else pa.float64())
         elif prefix + key not in columns.of_fields and type(value) in (float, bool):
             yield pa.field(key, pa.scalar(value).type)

@@ -16,8 +16,10 @@ from recordcache.errors import InputError
 from recordcache.manifests.choosing import (
     DURATIONS,
     MILLISECONDS,
+    OTHER_SPEAKERS,
     SPEAKERS,
     TRANSCRIPTS,
+    however_spelt,
     matching,
     missing_column,
     with_extra,
@@ -75,7 +77,7 @@ class WebDataset(Format):
 
         columns = Columns(
             transcript=pick("transcript", "txt", *TRANSCRIPTS),
-            speaker=pick("speaker", *SPEAKERS),
+            speaker=pick("speaker", *SPEAKERS, *however_spelt(OTHER_SPEAKERS, keys)),
             duration=pick("duration", *DURATIONS, *MILLISECONDS),
             id=(*pick("id", "id"), _KEY),
             path=(),
@@ -98,7 +100,11 @@ class WebDataset(Format):
             )
         if manifest.companions:
             columns = dataclasses.replace(columns, duration=(*columns.duration, _INDEXED_SECONDS))
-        return [UnitRange(0, manifest.size, manifest.size, Layout(columns))]
+        return [
+            UnitRange(
+                0, manifest.size, manifest.size, Layout(columns, lacks_speakers=not keys.keys() & set(columns.speaker))
+            )
+        ]
 
     def read(self, unit: Unit, settings: ReadSettings) -> Iterator[RawBatch]:
         manifest = unit.manifest

@@ -105,7 +105,9 @@ def to_columns(records: Sequence[dict[str, Any]], columns: Columns) -> dict[str,
             result[name] = _typed(values)
         elif name in columns.audio:
             result[name] = pa.array([value if type(value) is bytes else None for value in values], pa.large_binary())
-        elif name in columns.offset:  # An offset of the wrong type must not pass for none.
+        elif (
+            name in columns.offset + columns.start + columns.end
+        ):  # An offset of the wrong type must not pass for none.
             result[name] = pa.array([None if value is None else _as_text(value) or "?" for value in values], TEXT)
         else:
             result[name] = pa.array(list(map(_as_text, values)), TEXT)

@@ -60,7 +60,7 @@ def read_batches(file: ParquetFile, group: int, columns: Columns, batch_bytes: i
     batch_rows = _rows_per_batch(rows, stored, columns, batch_bytes)
     delta_encoded = {column.path_in_schema for column in stored if _DELTA_ENCODINGS.intersection(column.encodings)}
     # Speakers repeat, so they are best left as a dictionary. Arrow cannot make one of delta-encoded text.
-    speakers = set(columns.speaker) - set(columns.transcript) - delta_encoded
+    speakers = set(columns.speaker).intersection(columns.names) - set(columns.transcript) - delta_encoded
     needs_plain_types = any(pa.types.is_dictionary(file.types[name]) for name in delta_encoded & file.types.keys())
 
     def safe_rows(chosen: Iterable[pq.ColumnChunkMetaData]) -> int:

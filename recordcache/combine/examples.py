@@ -1,0 +1,66 @@
+"""Shows a dropped row where one reason has taken most of them, as its values are what the user has to correct."""
+
+import collections
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache.combine.ordering import PlacedShard, read_order
+from recordcache.model.units import Run
+from recordcache.shards import receipts
+
+_MOST_CHARACTERS = 200
+_NO_CLIP_IS_LONGER = 300  # seconds
+
+
+def _dropped_rows(run: Run, source: int | None = None) -> Iterator[tuple[PlacedShard, pa.Table]]:
+    for shard in read_order(run):
+        if source in (None, shard.source) and receipts.DROPPED in shard.receipt.files:
+            yield shard, shard.receipt.table(receipts.DROPPED)
+
+
+def drops_after_split(run: Run, split: str) -> dict[str, int]:
+    """The reasons that took rows which had been given this split already, largest first."""
+    counts: collections.Counter[str] = collections.Counter()
+    for _, dropped in _dropped_rows(run):
+        counts.update(dropped["reason"].filter(pc.equal(dropped["split"], split)).to_pylist())
+    return dict(counts.most_common())
+
+
+def example_of(reason: str, run: Run, source: int | None = None) -> str:
+    """A sentence on the first row that was dropped for this reason. It is empty if the rows were not noted."""
+    for shard, dropped in _dropped_rows(run, source):
+        for row in dropped.filter(pc.equal(dropped["reason"], reason))[:1].to_pylist():
+            return f". The first is {shard.manifest}, row {shard.lines_before + row['row']}: {_described(row)}"
+    return ""
+
+
+def _described(row: dict[str, Any]) -> str:
+    reason = row["reason"]
+    if row["detail"]:
+        return str(row["detail"])[:_MOST_CHARACTERS]
+    if reason == "unreadable_audio" and row["audio_path"]:
+        stretch = "" if row["offset"] is None else f", or has no such stretch at {row['offset']:g} s (see --time-unit)"
+        return f"{row['audio_path']} is missing or is not audio{stretch}. {advice_on_path(row['audio_path'])}"
+    if reason == "missing_duration":
+        return "its duration is absent or not a number. To take it from the audio, give --probe-durations missing"
+    if reason in ("missing_transcript", "missing_audio"):
+        field = "transcript" if reason == "missing_transcript" else "path"
+        return f"its {field} is empty. If another column has it, give --column {field}=NAME"
+    if reason == "audio_too_long" and row["value"] > _NO_CLIP_IS_LONGER:
+        return f"its duration is {row['value']:g}. If that is in milliseconds, give --time-unit ms"
+    text = repr((row["transcript"] or "")[:_MOST_CHARACTERS])
+    return text if row["value"] is None else f"{text} has the value {row['value']:g}, and the limit is {row['limit']:g}"
+
+
+def advice_on_path(path: str) -> str:
+    """What might help to find an audio file that is not at this path."""
+    if "\\" in path:
+        return "It has the backslashes of Windows; make it relative to the corpus, and name that with --audio-root"
+    advice = "If the audio is in another folder, name that with --audio-root"
+    if unicodedata.normalize("NFC", path) != unicodedata.normalize("NFD", path):
+        advice += ". A name that differs in its Unicode form alone is found with --require-readable-audio"
+    return advice
