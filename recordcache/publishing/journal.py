@@ -128,7 +128,10 @@ def _parents(folder: str, names: Iterable[str]) -> list[str]:
 
 def _stamp(path: str) -> list[int] | None:
     info = storage.at(path).stat(path)
-    return None if info is None else [info.size, info.modified_ns]
+    if info is None:
+        return None
+    # An object is moved by copying it, which gives it a new time.
+    return [info.size, 0 if storage.is_remote(path) else info.modified_ns]
 
 
 def _carry_out(folder: str, journal: dict[str, Any]) -> None:

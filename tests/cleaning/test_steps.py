@@ -31,6 +31,7 @@ CHANGED = [
     ("tags", '<font color="#f00" size=2>a</font> {\\an8}b <c.red>c</c>', "a b c"),
     ("tags", "a<br/>b<COMMA>c[noise]d<unk>e<шум>f", "a b c d e f"),
     ("tags", "<s>a</s><|en|>b<00:01.500>c[[гучний сміх]]", " a  b c "),
+    ("tags", "a&nbsp;&amp; b&#39;s &amp;lt;", "a & b's &lt;"),
     ("tags", "<v Anna>a <background noise> b", " a   b"),
     ("stress", "за\u0301мок О\u0300н ѐ ѝ Ѝ ї\u0301 і\u0308\u0301", "замок Он е и И ї і\u0308"),
     ("lookalikes", with_latin("в{i}н {Ki}їв м'я{co} Укра{ï}на"), "він Кіїв м'ясо Україна"),

@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 
+from recordcache import __version__
 from recordcache.model.units import Run
 from recordcache.pipelines.launch import pipeline_of
 from recordcache.pipelines.preflight import checked_runner
@@ -42,7 +43,7 @@ def test_the_graph_has_every_step_and_our_wheel(corpora):
     names = {transform.unique_name for transform in proto.components.transforms.values()}
     for step in ("ReadManifests", "FilterRecords", "AssignSplits", "WriteShards", "CombineShards"):
         assert f"BuildRecordCache/{step}" in names
-    assert any(b"recordcache-0.1.0-py3-none-any.whl" in name for name in shipped(proto))
+    assert any(f"recordcache-{__version__}-py3-none-any.whl".encode() in name for name in shipped(proto))
     assert abs(graph(f"{corpora}/lot").ByteSize() - proto.ByteSize()) < 500
 
 

@@ -20,11 +20,11 @@ def isolation():
 
 def test_processes_write_what_threads_do(tmp_path):
     sources = [write_tsv(tmp_path / "a.tsv", rows(3000)), write_parquet(tmp_path / "b.parquet", audio_rows(60))]
-    build(sources, tmp_path / "threads")
+    told = build(sources, tmp_path / "threads").warnings
     flags = [*(f"--dataset-source={each}" for each in sources), f"--record-cache-dir={tmp_path}/processes"]
     result = run("build", *flags, PROCESSES, "--unit-bytes=20000", "--progress-interval=0")
     assert result.returncode == 0
-    assert [line.partition(":")[0] for line in result.stderr.splitlines() if line] == ["warning"]
+    assert [line.partition(":")[0] for line in result.stderr.splitlines() if line] == ["warning"] * len(told)
     assert contents(tmp_path / "processes") == contents(tmp_path / "threads")
 
 
