@@ -1,5 +1,6 @@
 """Runs `reshard` and `export`."""
 
+import logging
 import os
 import pickle
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from recordcache.pipelines.runners import Runner
 from recordcache.publishing import journal
 from recordcache.publishing.ledger import Output
 from recordcache.publishing.ownership import Permission
+
+_log = logging.getLogger(__name__)
 
 
 def reshard(options: ReshardOptions, *, on_progress: OnProgress = None) -> list[OutputFile]:
@@ -95,11 +98,11 @@ def export_cache(options: ExportOptions, *, on_progress: OnProgress = None) -> l
         on_progress: Is called from another thread, with the `rows` that have been written.
 
     Returns:
-        Each data file's `name`, `rows` and `size`.
+        Each data file's `name`, `rows` and `size`. For Kaldi that is each `wav.scp`, and for Lhotse each split's cuts.
 
     Raises:
         UsageError: If a file that recordcache did not write is in the way.
-        InputError: If a record's audio is missing or over the size limit.
+        InputError: If a record's audio is missing, over the size limit, or has to be decoded and cannot be.
     """
     from recordcache.cache.reader import open_split
     from recordcache.cache.split_files import splits_in
@@ -146,6 +149,8 @@ def _write(
         files = [OutputFile(**file) for file in outcome.files]
         if files:
             # A dataset with no index is known by its first file, so that one comes last.
-            names = [*(file.name for file in reversed(files)), *outcome.indexes]
+            names = [*outcome.companions, *(file.name for file in reversed(files)), *outcome.indexes]
             output.publish(run.id, names, {file.name: Checksum(file.size, file.crc32) for file in files})
+    for warning in outcome.warnings:
+        _log.warning("%s", warning)
     return files

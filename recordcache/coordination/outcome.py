@@ -23,6 +23,8 @@ class Outcome:
     # What `reshard` and `export` staged.
     files: list[dict[str, Any]] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)
+    companions: list[str] = field(default_factory=list)  # They must be in place before the files are.
+    warnings: list[str] = field(default_factory=list)
 
 
 def write_outcome(run: Run, outcome: Outcome) -> None:

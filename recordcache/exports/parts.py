@@ -1,7 +1,8 @@
 """Output files that workers write in parts, which are then joined."""
 
+import contextlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from recordcache import storage
@@ -9,6 +10,9 @@ from recordcache.codec.checksums import Checksum
 from recordcache.model.units import Run
 from recordcache.publishing import journal
 from recordcache.publishing.journal import new_run_id
+from recordcache.storage import Bytes, Sink
+
+_BUFFER_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,30 @@ class OutputFile:
     rows: int
     size: int
     crc32: int = 0
+
+
+class _Buffer:
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._held = bytearray()
+
+    def write(self, data: Bytes, /) -> None:
+        self._held += data
+        if len(self._held) >= _BUFFER_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        self._sink.write(self._held)
+        self._held = bytearray()
+
+
+@contextlib.contextmanager
+def create_buffered(path: str) -> Iterator[Sink]:
+    """Creates a file that is written a line at a time. A storage's own sink makes a system call for every write."""
+    with storage.at(path).create(path) as file:
+        buffer = _Buffer(file)
+        yield buffer
+        buffer.flush()
 
 
 def part_path(folder: str, run: Run) -> str:

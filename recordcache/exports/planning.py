@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from recordcache import storage
 from recordcache.cache.ownership import holds_cache
 from recordcache.cache.summary import read_summary
-from recordcache.errors import InputError, UsageError
-from recordcache.exports import FORMATS
+from recordcache.errors import Cause, InputError, UsageError
+from recordcache.exports import FORMATS, Layout, dataset_card
 from recordcache.manifests.own_outputs import OwnOutputs
 from recordcache.manifests.sources import ResolvedSource, list_manifests, resolve_path
 from recordcache.model.schema import SPLITS
@@ -40,9 +40,12 @@ def plan_files(options: ExportOptions, lengths: dict[str, int]) -> list[PlannedF
 
 
 def all_names(options: ExportOptions, files: list[PlannedFile]) -> list[str]:
-    """The data files and their indexes."""
+    """The data files and their indexes or companions."""
     names = [file.name for file in files]
-    return [*names, *index_files.index_names(names)] if options.to == "webdataset" else names
+    chosen = FORMATS[options.to]
+    if isinstance(chosen, Layout):
+        return [*names, *chosen.companions(file.split for file in files)]
+    return [*names, dataset_card.NAME, *index_files.index_names(names)] if options.to == "webdataset" else names
 
 
 def export_output(options: ExportOptions, splits: list[str]) -> Output:
@@ -51,15 +54,37 @@ def export_output(options: ExportOptions, splits: list[str]) -> Output:
         raise UsageError(f"--output-dir {options.folder} holds a cache; export into a folder of its own")
     cache_dir = storage.at(str(options.cache)).resolve(str(options.cache))
     chosen = FORMATS[options.to]
+    permission = Permission.of(options.overwrite, _source_files(cache_dir, options.folder))
+    if isinstance(chosen, Layout):
+        for name in chosen.folders(splits):
+            _check_folder(f"{options.folder}/{name}")
+        return Output(
+            options.folder,
+            permission,
+            family=chosen.pattern(SPLITS, with_derived=True),
+            claimed=chosen.pattern(splits),
+            subfolders=chosen.folders(SPLITS),
+            origin=cache_dir,
+        )
     return Output(
         options.folder,
-        Permission.of(options.overwrite, _source_files(cache_dir, options.folder)),
+        permission,
         family=chosen.pattern(SPLITS),
         claimed=chosen.pattern(splits),
         also_claimed=[index_files.OLD_INFO] if options.to == "webdataset" else [],
         follows=index_files.FOLLOWERS,
         origin=cache_dir,
     )
+
+
+def _check_folder(path: str) -> None:
+    files = storage.at(path)
+    if files.is_taken(path) and not files.is_folder(path):
+        raise UsageError(
+            f"{path} is in the way of a folder of that name; move it away, or write elsewhere",
+            cause=Cause.FILE_IN_THE_WAY,
+            path=path,
+        )
 
 
 def _source_files(cache_dir: str, output_dir: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Some consecutive records of a split, on their way to another format."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from typing import Any
 
 import orjson
 
-from recordcache import audio
+from recordcache import audio, storage
+from recordcache.cache import blobs
 from recordcache.cache.reader import Record, Split
 from recordcache.errors import InputError
+from recordcache.exports import clips
 from recordcache.manifests.choosing import OTHER_PATHS, SPEAKERS, TRANSCRIPTS
 from recordcache.model.schema import EXPORTED_FIELDS
 
@@ -22,19 +25,73 @@ class ExportRecords:
     first: int  # the first record's place in its split
     output_dir: str
     overwrite: bool
+    convert_to: str | None = None  # "flac" or "wav". None leaves audio as it is stored.
 
     def numbered(self) -> Iterator[tuple[int, Record]]:
         return enumerate(self.split, self.first)
 
     def audio_of(self, number: int, record: Record) -> bytes:
-        place = f"{self.split.cache_dir}, {self.split.name} record {number}: its audio {record.audio_path}"
+        """The record's audio, as the export is to hold it."""
+        with self._stored(number, record) as clip:
+            stored = audio.AudioRef.embedded(clip.read(), clip.name)
+        if self.convert_to is None or clips.has_format(stored, self.convert_to):
+            return stored.read()
+        converted = clips.convert(stored, self.convert_to)
+        if converted is None:
+            raise InputError(
+                f"{self._place(number, record)} cannot be converted to {self.convert_to.upper()};"
+                " replace it if it is damaged, or give --audio-format keep"
+            )
+        return converted
+
+    def stored_suffix(self, number: int, record: Record) -> str:
+        with self._stored(number, record) as clip:
+            return clips.stored_suffix(clip, record.audio_path)
+
+    def has_file(self, number: int, record: Record) -> bool:
+        """Whether the record's own file can serve the export as it is."""
+        if record.audio_bytes is not None or not record.audio_path:
+            return False
+        if self.convert_to is None:
+            return True
+        with self._stored(number, record) as clip:
+            return clips.has_format(clip, self.convert_to)
+
+    def audio_file(self, number: int, record: Record) -> str:
+        """The full path of the record's own file, or else of one that is written for it."""
+        if not self.has_file(number, record):
+            return self.write_audio(number, record)
+        with self._stored(number, record) as clip:
+            return storage.absolute(str(clip.path))
+
+    def write_audio(self, number: int, record: Record) -> str:
+        """Writes the record's audio into the export's `audio` folder, and returns its path."""
+        content = self.audio_of(number, record)
+        name = blobs.blob_name(content).removesuffix(".bin") + audio.suffix_of(content, record.audio_path)
+        path = f"{self.output_dir}/audio/{name}"
+        clips.write_clip(path, content, self.overwrite)
+        return path
+
+    def unreadable(self, number: int, record: Record) -> InputError:
+        return InputError(
+            f"{self._place(number, record)} is missing, empty or not audio;"
+            " restore it, or build with --require-readable-audio"
+        )
+
+    @contextlib.contextmanager
+    def _stored(self, number: int, record: Record) -> Iterator[audio.AudioRef]:
+        """The record's audio. If the block finds that it is missing, the error names the record."""
+        place = self._place(number, record)
         clip = audio.AudioRef.of_record(record.audio_path, record.audio_bytes)
         if clip is None:
             raise InputError(f"{place} is a URL, and those are never fetched; download it and build again")
         try:
-            return clip.read()
+            yield clip
         except audio.NoAudioFile:
             raise InputError(f"{place} does not exist; restore it, or build with --require-readable-audio") from None
+
+    def _place(self, number: int, record: Record) -> str:
+        return f"{self.split.cache_dir}, {self.split.name} record {number}: its audio {record.audio_path or 'blob'}"
 
     def seconds(self, number: int, record: Record) -> float | None:
         if record.num_samples and record.sample_rate:
@@ -55,17 +112,23 @@ class ExportRecords:
 
     @functools.cached_property
     def extra_types(self) -> dict[str, Any]:
-        """The Arrow type of each kept column, by the name that it has in an export."""
-        columns = self.split.extra_columns
-        return {_export_name(each.name): each.type for each in columns.schema} if columns else {}
+        return extra_types(self.split)
 
     def extra(self, record: Record) -> dict[str, Any]:
         return {_export_name(name): value for name, value in record.extra.items()}
 
+    def json_extra(self, record: Record) -> dict[str, Any]:
+        """The kept columns, as values that JSON can hold."""
+        return orjson.loads(orjson.dumps(self.extra(record), default=str)) if self.extra_types else {}
+
     def json_facts(self, number: int, record: Record) -> dict[str, Any]:
-        """`facts` and the kept columns, as values that JSON can hold."""
-        extra = orjson.loads(orjson.dumps(self.extra(record), default=str)) if self.extra_types else {}
-        return self.facts(number, record) | extra
+        return self.facts(number, record) | self.json_extra(record)
+
+
+def extra_types(split: Split) -> dict[str, Any]:
+    """The Arrow type of each kept column, by the name that it has in an export."""
+    columns = split.extra_columns
+    return {_export_name(each.name): each.type for each in columns.schema} if columns else {}
 
 
 def _export_name(name: str) -> str:

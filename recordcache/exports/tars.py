@@ -2,10 +2,28 @@
 
 import json
 import tarfile
+from collections.abc import Collection
 
 from recordcache import audio
 from recordcache.exports.records import ExportRecords
 from recordcache.storage import Sink
+
+
+def audio_suffixes(records: ExportRecords) -> set[str]:
+    """The suffixes that these records' audio would have. Two are enough to show that they differ."""
+    suffixes = set()
+    for number, record in records.numbered():
+        suffixes.add(records.stored_suffix(number, record))
+        if len(suffixes) > 1:
+            break
+    return suffixes
+
+
+def mixed_audio_warning(suffixes: Collection[str]) -> str:
+    return (
+        f"the audio has several formats ({', '.join(sorted(suffixes))}), so all of it was written as FLAC:"
+        " `datasets` reads only one. For Energon or webdataset, --audio-format keep leaves it as it is"
+    )
 
 
 def write_tar(records: ExportRecords, sink: Sink) -> None:

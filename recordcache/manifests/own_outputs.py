@@ -18,7 +18,7 @@ _WORK_FOLDER = re.compile(r"recordcache-[0-9a-f]{12}")
 _IN_WORK_FOLDER = re.compile(rf"/({_WORK_FOLDER.pattern}|{re.escape(OWN_FOLDER)}/work)/(shards|runs)(/|$)")
 
 # Only the names that `export` and `reshard` give are worth a look at their folder's ledger.
-_PUBLISHED_NAME = re.compile(rf"^({'|'.join(SPLITS)})|-of-\d+\.jsonl\.zst$")
+_PUBLISHED_NAME = re.compile(rf"(^|_)({'|'.join(SPLITS)})|-of-\d+\.jsonl\.zst$")
 
 
 class OwnOutputs:
@@ -70,6 +70,9 @@ class OwnOutputs:
         if name in layout.FILES and storage.at(path).exists(f"{folder}/{layout.SUMMARY}"):
             return _resolved(folder) if cache_files(folder, [name, layout.SUMMARY]) >= {name} else None
         entry = self._ledger_of(folder).get(name) if _PUBLISHED_NAME.search(name) else None
+        above, split = posixpath.split(folder)
+        if entry is None and split in SPLITS:  # Kaldi's export has a folder for each split.
+            entry = self._ledger_of(above).get(f"{split}/{name}")
         return entry.origin if entry and entry.describes(path) else None
 
     def _repeats(self, origin: str, root: str) -> bool:

@@ -42,5 +42,23 @@ class ExportOptions(OutputOptions):
     """The flags of `recordcache export`, with `_` for `-`, and the `cache` to export."""
 
     cache: StrPath = option(_FILES, None, flag="CACHE", is_path=True)
-    to: str = option(_FILES, "the format to write", choices=("webdataset", "parquet", "nemo", "archive"))
+    to: str = option(
+        _FILES, "the format to write", choices=("webdataset", "parquet", "nemo", "kaldi", "lhotse", "archive")
+    )
     records_per_shard: int = option(_FILES, "records in each tar or Parquet file but the last", 2000, bounds=POSITIVE)
+    audio_format: str = option(
+        _FILES,
+        "convert audio to FLAC or 16-bit WAV, or keep it; auto keeps it, but gives tars FLAC if formats are mixed",
+        "auto",
+        choices=("auto", "keep", "flac", "wav"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.to == "archive" and self.convert_to:
+            raise UsageError("--to archive writes no audio; leave out --audio-format")
+
+    @property
+    def convert_to(self) -> str | None:
+        """The format that the user asked all audio to have, if any."""
+        return None if self.audio_format in ("auto", "keep") else self.audio_format

@@ -60,6 +60,7 @@ class Output:
         family: Names that readers would take for a part of this output. Ours that the run does not write are removed.
         claimed: The part of the family that the run writes anew. A foreign file under such a name is in the way.
         also_claimed: Single names, perhaps in a folder below, that count as claimed.
+        subfolders: Folders below, in which `family` and `claimed` apply too, to names such as `train/text`.
         follows: Files whose content differs from run to run, each with the file that it is foreign together with.
         origin: The cache that the files are an export of, or the first file that they are resharded from.
     """
@@ -69,6 +70,7 @@ class Output:
     family: re.Pattern[str] | None = None
     claimed: re.Pattern[str] | None = None
     also_claimed: Sequence[str] = ()
+    subfolders: Sequence[str] = ()
     follows: Mapping[str, str] = field(default_factory=dict)
     origin: str | None = None
 
@@ -152,6 +154,9 @@ class Output:
         """Of the files that concern this output, ours and the foreign ones."""
         files = storage.at(self.folder)
         present = {entry.name for entry in files.list(self.folder)}
+        for below in self.subfolders:
+            if files.is_folder(self._path(below)):
+                present |= {f"{below}/{entry.name}" for entry in files.list(self._path(below))}
         concerned = {name for name in present if self.family and self.family.fullmatch(name)}
         for name in [*names, *self.also_claimed]:
             if name in present or ("/" in name and files.is_taken(self._path(name))):

@@ -18,7 +18,10 @@ COMMANDS = [
     *(f"{BUILD} --{flag}={{}}" for flag in ("work-dir", "no-speaker", "tokenizer-model", "runner-config")),
     *(f"{BUILD} --{flag}={{}}" for flag in ("column=speaker", "audio-path-prefix=/")),
     "build --dataset-source=m.tsv --record-cache-dir=out --audio-root={}",
-    *(f"export cache --to={to} --output-dir={{}}" for to in ("webdataset", "parquet", "nemo", "archive")),
+    *(
+        f"export cache --to={to} --output-dir={{}}"
+        for to in ("webdataset", "parquet", "nemo", "kaldi", "lhotse", "archive")
+    ),
     "reshard --input=m.tsv --output-dir=out --prefix={}",
     "reshard --input=m.tsv --output-dir={}",
     "reshard --input={} --output-dir=out",

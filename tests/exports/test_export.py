@@ -35,7 +35,7 @@ def expected(cache, split):
 
 def test_webdataset_replaces_an_earlier_export(cache, tmp_path):
     assert export(cache, "webdataset", tmp_path, "--records-per-shard=2") == 0
-    assert export(cache, "webdataset", tmp_path, "--records-per-shard=10") == 0
+    assert export(cache, "webdataset", tmp_path, "--records-per-shard=10", "--audio-format=keep") == 0
     store = WebdatasetFileStore(tmp_path)
     got = []
     for key, _, _ in store.list_all_samples():

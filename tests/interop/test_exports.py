@@ -1,13 +1,15 @@
 """The exports, loaded by the libraries that they are for."""
 
+import io
 import os
 from pathlib import Path
 
 import pytest
+import soundfile
 
 from recordcache import open_split
 from recordcache.pipelines import ExportOptions, export_cache
-from tests.support import build, mixed_corpus
+from tests.support import build, mixed_corpus, sound, write_parquet
 
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
@@ -20,7 +22,9 @@ def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("interop")
     build(mixed_corpus(root), root / "cache")
     for to in ("webdataset", "parquet"):
-        export_cache(ExportOptions(cache=root / "cache", to=to, output_dir=root / to, records_per_shard=10))
+        export_cache(
+            ExportOptions(cache=root / "cache", to=to, output_dir=root / to, records_per_shard=10, audio_format="keep")
+        )
     return root
 
 
@@ -94,6 +98,41 @@ def test_datasets(folder, split, tmp_path):
     assert isinstance(dataset.features["audio"], datasets.Audio)
     rows = dataset.cast_column("audio", datasets.Audio(decode=False))
     assert [(row["text"], row["audio"]["bytes"]) for row in rows] == expected(folder, split)
+
+
+def test_datasets_loads_all_audio_of_tars_from_mixed_formats(folder, tmp_path):
+    import datasets
+
+    export_cache(ExportOptions(cache=folder / "cache", to="webdataset", output_dir=tmp_path / "out"))
+    place = {"path": str(tmp_path / "out"), "cache_dir": tmp_path / "hub"}
+    features = datasets.load_dataset(**place, streaming=True)["train"].features
+    assert [name for name, kind in features.items() if isinstance(kind, datasets.Audio)] == ["flac"]
+    # As bytes, because an Audio column of tars needs torchcodec, and with it the system's FFmpeg.
+    features["flac"] = datasets.Value("binary")
+    loaded = datasets.load_dataset(**place, features=features)
+    for split in ("train", "validation"):
+        for row, (text, stored) in zip(loaded[split], expected(folder, split), strict=True):
+            assert row["txt"] == text
+            samples = soundfile.read(io.BytesIO(row["flac"]))[0]
+            assert samples == pytest.approx(soundfile.read(io.BytesIO(stored))[0].clip(-1, 1), abs=2**-15)
+
+
+def test_datasets_knows_the_columns_of_tars_that_the_last_split_lacks(tmp_path):
+    import datasets
+
+    kept = {"age": 7, "score": 0.5, "tags": ["a", "b"], "checked": True}
+    table = [{"speaker": "s", "text": "a", "audio": sound(0.5), **kept}]
+    held_out = [write_parquet(tmp_path / "v.parquet", [{"text": "b", "audio": sound(0.5, "OGG")}])]
+    source = write_parquet(tmp_path / "t.parquet", table)
+    build(source, tmp_path / "cache", validation_dataset_sources=held_out, keep_columns=list(kept))
+    out = tmp_path / "out"
+    export_cache(ExportOptions(cache=tmp_path / "cache", to="webdataset", output_dir=out, audio_format="keep"))
+    features = datasets.load_dataset(str(out), cache_dir=tmp_path / "hub", streaming=True)["train"].features
+    assert features["flac"] == features["ogg"] == datasets.Audio()
+    features["flac"] = features["ogg"] = datasets.Value("binary")
+    [row] = datasets.load_dataset(str(out), cache_dir=tmp_path / "hub", features=features)["train"]
+    assert row["flac"] == table[0]["audio"]
+    assert row["json"].items() >= {"speaker_id": "s", **kept}.items()
 
 
 def test_a_split_serves_as_a_torch_dataset(folder):

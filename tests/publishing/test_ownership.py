@@ -13,6 +13,7 @@ from recordcache import UsageError, clean_cache, verify_cache
 from recordcache.archive import Archive
 from recordcache.cache import layout
 from recordcache.cli import main
+from recordcache.manifests.own_outputs import OwnOutputs
 from recordcache.model.schema import SPLITS
 from recordcache.publishing import journal
 from recordcache.transforms import ReadJsonlZst, WriteJsonlZst
@@ -37,14 +38,19 @@ SHARD_NAMES = [
     for suffix in (".parquet", ".tar", ".tar.idx", ".jsonl.zst")
 ]
 INDEX_NAMES = [f".nv-meta/{name}" for name in ("index.sqlite", "index.uuid", ".info.json", ".info.yaml", "split.yaml")]
+KALDI_NAMES = ["wav.scp", "text", "utt2spk", "spk2utt", "utt2dur", "reco2dur", "utt2record", "segments", "feats.scp"]
+FORMATS = ["webdataset", "parquet", "nemo", "kaldi", "lhotse", "archive"]
 LIKELY_NAMES = {
     "build": [*layout.FILES, "train_audio_blobs/a.bin", f"train_audio_blobs/{'0' * 64}.bin", ".recordcache/notes"],
     "export": [
         *SHARD_NAMES,
         *INDEX_NAMES,
         *(f"{split}{suffix}" for split in SPLITS for suffix in ("_manifest.json", ".jsonl.zst")),
+        *(f"{split}/{name}" for split in SPLITS for name in KALDI_NAMES),
+        *(f"{kind}_{split}.jsonl.gz" for split in SPLITS for kind in ("cuts", "recordings", "supervisions")),
         "audio/0.flac",
         "README.md",
+        ".huggingface.yaml",
     ],
     "reshard": [name for name in SHARD_NAMES if name.endswith(".zst")],
     "index": [*INDEX_NAMES, "a.tar.idx", "b.tar.idx", "lines.jsonl.idx"],
@@ -54,7 +60,7 @@ LIKELY_NAMES["clean"] = [name for name in LIKELY_NAMES["build"] if "/" in name]
 COMMANDS = [
     "build --dataset-source={corpus}/embedded.parquet --record-cache-dir={out}",
     "build --dataset-source={corpus}/embedded.parquet --record-cache-dir={out} --no-rejects --compression=zstd",
-    *(f"export {{corpus}}/cache --to={to} --output-dir={{out}}" for to in ("webdataset", "parquet", "nemo", "archive")),
+    *(f"export {{corpus}}/cache --to={to} --output-dir={{out}}" for to in FORMATS),
     "reshard --input={corpus}/cache/train.jsonl --output-dir={out}",
     "index {out}",
     "index {out}/lines.jsonl",
@@ -135,6 +141,41 @@ def test_overwrite_takes_only_the_splits_that_are_written(corpus, tmp_path, caps
     assert main(["export", f"{corpus}/cache", "--to=parquet", f"--output-dir={tmp_path}", "--overwrite"]) == 0
     assert [name for name in planted if (tmp_path / name).exists()] == ["test-00000-of-00001.parquet"]
     assert f"warning: {tmp_path}/test-00000-of-00001.parquet was left" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["train/segments", "train/text", "validation"])
+def test_what_would_spoil_a_kaldi_folder_is_in_the_way(corpus, tmp_path, capsys, name):
+    plant(tmp_path, [name], random.Random(0))
+    assert main(["export", f"{corpus}/cache", "--to=kaldi", f"--output-dir={tmp_path}"]) == 2
+    assert f"{tmp_path}/{name} is in the way" in capsys.readouterr().err
+    assert not (tmp_path / "train/wav.scp").exists()
+
+
+def test_kaldis_features_outlive_even_overwrite_and_are_named(corpus, tmp_path, capsys):
+    planted = plant(tmp_path, ["train/feats.scp", "test/text"], random.Random(0))
+    assert main(["export", f"{corpus}/cache", "--to=kaldi", f"--output-dir={tmp_path}", "--overwrite"]) == 0
+    message = capsys.readouterr().err
+    for name, content in planted.items():
+        assert (tmp_path / name).read_bytes() == content
+        assert f"{tmp_path}/{name} was left" in message
+
+
+@pytest.mark.parametrize("to", ["kaldi", "lhotse"])
+def test_all_files_of_our_own_stale_split_go(tmp_path, to):
+    source = write_parquet(tmp_path / "m.parquet", [{**row, "audio": sound(0.1)} for row in audio_rows(40)])
+    for has_test in (True, False):
+        build(source, tmp_path / "cache", write_test_split=has_test)
+        assert main(["export", f"{tmp_path}/cache", f"--to={to}", f"--output-dir={tmp_path}/out"]) == 0
+        assert any("test" in name for name in contents(tmp_path / "out")) == has_test
+
+
+@pytest.mark.parametrize("to", ["kaldi", "lhotse"])
+def test_a_build_knows_every_file_of_its_caches_export(corpus, tmp_path, to):
+    assert main(["export", f"{corpus}/cache", f"--to={to}", f"--output-dir={tmp_path}"]) == 0
+    paths = [f"{tmp_path}/{name}" for name in contents(tmp_path) if not name.startswith("audio/")]
+    assert paths
+    assert OwnOutputs(f"{corpus}/cache", None).copies_among(paths, str(tmp_path)) == paths
+    assert OwnOutputs(f"{corpus}/another", None).copies_among(paths, str(tmp_path)) == []
 
 
 def test_our_own_stale_split_goes_even_from_a_copied_folder(tmp_path):
