@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from recordcache import audio, storage
+from recordcache import storage
 from recordcache.common.limits import MAX_AUDIO_BYTES, MAX_LINE_BYTES, too_large
 from recordcache.errors import InputError
 from recordcache.manifests.choosing import (
@@ -28,11 +28,12 @@ from recordcache.manifests.columns import Columns
 from recordcache.manifests.formats.base import Format, Layout, RawBatch
 from recordcache.manifests.parsing.lines import NOT_UTF8
 from recordcache.manifests.parsing.objects import Malformed, leaves, lookup, parse_object, to_columns
+from recordcache.manifests.parsing.samples import audio_part, audio_parts, utterances
 from recordcache.manifests.settings import ReadSettings
 from recordcache.model.units import Companion, Manifest, Unit, UnitRange
 from recordcache.storage import FileInfo
 from recordcache.stores.database import DATABASE, Database, MissingIndex
-from recordcache.stores.tars import Sample, scan_samples
+from recordcache.stores.tars import Sample
 
 # Columns that are not keys of a sample's JSON.
 _KEY = "(sample key)"
@@ -63,7 +64,7 @@ class WebDataset(Format):
     def plan(self, manifest: Manifest, settings: ReadSettings) -> list[UnitRange]:
         keys: dict[str, None] = {}
         with storage.at(manifest.path).open(manifest.path) as stream:
-            samples = list(itertools.islice(scan_samples(stream, manifest.path), _SAMPLES_SEEN))
+            samples = list(itertools.islice(utterances(stream, manifest.path, settings), _SAMPLES_SEEN))
             for sample in samples:
                 with contextlib.suppress(Malformed):
                     keys |= dict.fromkeys([*sample.parts, *dict(leaves(_fields(stream, sample, ())))])
@@ -86,7 +87,7 @@ class WebDataset(Format):
             probes=True,
         )
         columns = with_extra(columns, settings, list(keys))
-        has_audio = any(_audio_part(sample, settings) for sample in samples)
+        has_audio = any(audio_parts(sample, settings) for sample in samples)
         if not (has_audio and keys.keys() & set(columns.transcript)):
             field = "transcript" if has_audio else "audio"
             raise missing_column(
@@ -123,7 +124,7 @@ class WebDataset(Format):
             )
 
         with storage.at(manifest.path).open(manifest.path) as stream:
-            for sample in scan_samples(stream, manifest.path):
+            for sample in utterances(stream, manifest.path, settings):
                 if sample.start - reported >= settings.bytes_per_batch(manifest, columns):
                     yield batch(sample.start, last=False)
                     records = []
@@ -133,10 +134,11 @@ class WebDataset(Format):
                 row = len(rows) + len(malformed) + 1
                 try:
                     fields = _fields(stream, sample, columns.transcript) | {_KEY: sample.key}
+                    part = audio_part(sample, settings)
                 except Malformed as error:
                     malformed.append((row, f"in {sample.key!r}, {error}"))
                     continue
-                if part := _audio_part(sample, settings):
+                if part:
                     if sample.parts[part][1] > MAX_AUDIO_BYTES:
                         raise too_large(f"{manifest.path}, {sample.key}.{part}")
                     fields[_AUDIO] = _content(stream, sample, part)
@@ -145,11 +147,6 @@ class WebDataset(Format):
                 records.append(fields)
                 rows.append(row)
         yield batch(manifest.size, last=True)
-
-
-def _audio_part(sample: Sample, settings: ReadSettings) -> str | None:
-    mapped = matching(settings.mapped_columns("audio"), sample.parts)
-    return next(iter(mapped or [part for part in sample.parts if f".{part}".lower().endswith(audio.SUFFIXES)]), None)
 
 
 def _content(stream: BinaryIO, sample: Sample, part: str) -> bytes:
