@@ -51,29 +51,29 @@ class LineFormat(Format):
         for block in lines.blocks(unit.manifest, unit.range, unit.range.layout.encoding, size, bool):
             yield parse_lines(block, self._parsed, _COLUMNS)
 
-    def _parsed(self, line: bytes) -> dict[str, Any] | None:
+    def _parsed(self, line: bytes) -> list[dict[str, Any]]:
         try:
             text = line.decode("utf-8-sig").strip()
-            return self.parse_line(text) if text else None
+            return [self.parse_line(text)] if text else []
         except UnicodeDecodeError:
             raise Malformed(lines.NOT_UTF8) from None
         except ValueError as error:
             raise Malformed(str(error)) from None
 
 
-def parse_lines(block: lines.Block, parse: Callable[[bytes], dict[str, Any] | None], columns: Columns) -> RawBatch:
-    """`parse` gives None for a blank line, and raises `Malformed` for a broken one."""
+def parse_lines(block: lines.Block, parse: Callable[[bytes], list[dict[str, Any]]], columns: Columns) -> RawBatch:
+    """`parse` gives a line's rows, and raises `Malformed` for a broken line."""
     records = []
     rows = []
     malformed = []
     number = 0
     for number, line in enumerate(io.BytesIO(block.data), 1):
         try:
-            record = parse(line)
+            found = parse(line)
         except Malformed as error:
             malformed.append((number, str(error)))
             continue
-        if record is not None:
+        for record in found:
             records.append(record)
             rows.append(number)
     return RawBatch(to_columns(records, columns), np.array(rows, np.int64), number, block.size, block.last, malformed)

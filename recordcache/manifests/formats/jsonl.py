@@ -3,11 +3,12 @@
 import codecs
 import contextlib
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from recordcache.columnar import cells, utf8
@@ -26,17 +27,18 @@ from recordcache.manifests.columns import Columns
 from recordcache.manifests.formats.base import Format, RawBatch, compressed
 from recordcache.manifests.formats.by_line import TextLayout, parse_lines
 from recordcache.manifests.parsing import lines
-from recordcache.manifests.parsing.objects import Malformed, leaves, lookup, parse_object
+from recordcache.manifests.parsing.objects import Malformed, leaves, lookup, parse_object, parse_objects
 from recordcache.manifests.settings import ReadSettings
 from recordcache.model.units import Manifest, Unit, UnitRange
 from recordcache.options.build import COLUMN_FIELDS
 
 _SCAN_BYTES = 4 << 20
+_PATHS = ("path", "audio.path", *OTHER_PATHS)
 
 
 class JsonLines(Format):
     name = "JSON Lines"
-    suffixes = (".jsonl", *compressed(".jsonl"))
+    suffixes = (".jsonl", ".ndjson", *compressed(".jsonl", ".ndjson"))
     suffixes_if_named = (".json", *compressed(".json"))  # Inside a folder, these are usually settings.
     row_noun = "line"
 
@@ -53,7 +55,7 @@ class JsonLines(Format):
         keys = _keys(text.split(b"\n"))
         if text and not keys:
             try:
-                parse_object(text.partition(b"\n")[0])
+                parse_objects(text.partition(b"\n")[0])
             except Malformed as error:
                 raise InputError(
                     f"{manifest.path}, line 1: {error}; JSON Lines has one whole object on each line"
@@ -69,7 +71,8 @@ class JsonLines(Format):
         widened = {
             field: tuple(dict.fromkeys(getattr(later, field) + getattr(columns, field))) for field in COLUMN_FIELDS
         }
-        widened["id"] = columns.id or (() if settings.mapped_columns("id") else ("id", "utterance_id"))
+        for field, names in _usual_keys(columns, settings).items():
+            widened[field] = tuple(dict.fromkeys([*_with_spellings(names, keys), *widened[field]]))
         # In JSON Lines, any row may have an `offset`, which always applies.
         may_have_offsets = not (columns.cuts or settings.whole_files)
         segments = matching(["offset"], keys) if may_have_offsets else ()
@@ -91,7 +94,7 @@ class JsonLines(Format):
                 count = len(next(iter(regular.values())))
                 yield RawBatch(regular, np.arange(1, count + 1), count, block.size, block.last)
                 continue
-            yield parse_lines(dataclasses.replace(block, data=data), _parsed, layout.columns)
+            yield parse_lines(dataclasses.replace(block, data=data), parse_objects, layout.columns)
 
     def row_number(self, unit: Unit, row: int) -> int:
         return lines.line_number(unit, unit.range.layout.encoding, row, _any_line)
@@ -101,11 +104,28 @@ def _any_line(line: bytes) -> bool:
     return True
 
 
+def _usual_keys(columns: Columns, settings: ReadSettings) -> dict[str, tuple[str, ...]]:
+    """The keys to try in each row, for the fields that `--column` leaves alone. Joined files may differ in them."""
+    usual = {
+        "transcript": TRANSCRIPTS,
+        "speaker": SPEAKERS,
+        "duration": (*DURATIONS, *MILLISECONDS) if columns.duration else (),
+        "id": ("id", "utterance_id"),
+        "path": () if settings.mapped_columns("audio") else _PATHS,
+    }
+    return {field: names for field, names in usual.items() if not settings.mapped_columns(field)}
+
+
+def _with_spellings(names: Sequence[str], keys: Collection[str]) -> list[str]:
+    """The names, and then the keys that differ from one of them in letter case or spaces."""
+    return [*names, *matching(names, [key for key in keys if key not in names])]
+
+
 def _keys(texts: Iterable[bytes]) -> dict[str, None]:
     keys: dict[str, None] = {}
     for text in texts:
         with contextlib.suppress(Malformed):
-            keys |= dict.fromkeys(name for name, _ in leaves(parse_object(text)))
+            keys |= dict.fromkeys(name for record in parse_objects(text) for name, _ in leaves(record))
     return keys
 
 
@@ -118,8 +138,7 @@ def _deciding_names(known: Collection[str], settings: ReadSettings) -> list[str]
     groups = {
         "transcript": unless(TRANSCRIPTS, *TRANSCRIPTS),
         "duration": unless(DURATIONS, *DURATIONS, *MILLISECONDS),
-        "path": unless(["path", "audio.path"], "path", "audio.path", *unless(OTHER_PATHS, *OTHER_PATHS)),
-        "id": unless(["id"], "id") if matching(["utterance_id"], known) else (),
+        "path": unless(_PATHS, *_PATHS),
     }
     names = [name for field in COLUMN_FIELDS for name in settings.mapped_columns(field) or groups.get(field, ())]
     names += [each.name for each in settings.extra_columns]
@@ -139,10 +158,6 @@ def _later_keys(manifest: Manifest, encoding: lines.Encoding, names: list[str]) 
                     keys = _keys(line for line in block.data.split(b"\n") if needle in line)
                     found |= dict.fromkeys(name for name in wanted if name in keys)
     return found
-
-
-def _parsed(line: bytes) -> dict[str, Any] | None:
-    return parse_object(line) if line.strip() else None
 
 
 def _parse_regular(block: bytes, columns: Columns) -> dict[str, pa.Array] | None:
@@ -172,15 +187,23 @@ def _parse_regular(block: bytes, columns: Columns) -> dict[str, pa.Array] | None
     except (Malformed, pa.ArrowException):
         return None
     found = cells.flattened(table)
+    # Arrow has seen to it that `audio` is text in all rows or an object in all, so it or `audio.path` is in none.
+    absent = dict.fromkeys(set(columns.path) - found.keys(), pa.nulls(table.num_rows, utf8.TEXT))
+    found |= absent
     complete = table.num_rows == len(last_bytes) and found.keys() >= set(columns.names)
-    return {name: found[name] for name in columns.names} if complete else None
+    return {name: _finite(found[name]) for name in columns.names} if complete else None
+
+
+def _finite(column: pa.Array) -> pa.Array:
+    """NaN and Infinity become null, as they do in `parse_object`."""
+    return pc.if_else(pc.is_finite(column), column, None) if pa.types.is_floating(column.type) else column
 
 
 def _fields(names: list[str], first: dict[str, Any], columns: Columns, prefix: str = "") -> Iterator[pa.Field]:
     for key in dict.fromkeys(name.partition(".")[0] for name in names):
         inner = [name.removeprefix(f"{key}.") for name in names if name.startswith(f"{key}.")]
         value = lookup(first, prefix + key)
-        if inner:
+        if inner and (key not in names or type(value) is dict):
             yield pa.field(key, pa.struct(_fields(inner, first, columns, f"{prefix}{key}.")))
         elif prefix + key in columns.duration + columns.offset + columns.start + columns.end:
             yield pa.field(key, utf8.TEXT if type(value) is str else pa.float64())

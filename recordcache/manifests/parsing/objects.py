@@ -3,6 +3,7 @@
 import contextlib
 import decimal
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,9 @@ from recordcache.manifests.columns import Columns
 from recordcache.manifests.parsing.lines import NOT_UTF8
 
 _EXACT_FLOATS = 2.0**63
+# Python writes NaN for an empty cell of pandas. It is no JSON, so orjson refuses it, as it does Infinity.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+_GAP = re.compile(r"[ \t\r\n\ufeff]*")
 
 
 class Malformed(Exception):
@@ -31,7 +35,7 @@ def parse_object(text: bytes) -> dict[str, Any]:
             ):
                 value = json.loads(text)  # orjson rounds integers beyond 64 bits.
         except orjson.JSONDecodeError:
-            value = json.loads(text.decode())  # Python writes NaN and Infinity, which orjson refuses.
+            value = _DECODER.decode(text.decode())
             json.dumps(value, ensure_ascii=False).encode()
     except UnicodeError:
         raise Malformed(NOT_UTF8) from None
@@ -44,6 +48,24 @@ def parse_object(text: bytes) -> dict[str, Any]:
     if text.count(b"[") + text.count(b"{") > MAX_JSON_DEPTH and _is_too_deep(value):
         raise Malformed(_TOO_DEEP)
     return value
+
+
+def parse_objects(line: bytes) -> list[dict[str, Any]]:
+    """The objects on a line. Where `cat` has joined files, it may have byte order marks and more than one."""
+    try:
+        return [parse_object(line)] if line.strip() else []
+    except Malformed as error:
+        try:
+            return [parse_object(text.encode()) for text in _json_texts(line.decode())]
+        except (ValueError, RecursionError):
+            raise error from None
+
+
+def _json_texts(line: str) -> Iterator[str]:
+    stop = 0
+    while (gap := _GAP.match(line, stop)) and gap.end() < len(line):
+        _, stop = _DECODER.raw_decode(line, gap.end())
+        yield line[gap.end() : stop]
 
 
 _TOO_DEEP = f"its JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
