@@ -1,11 +1,14 @@
-"""zstd and gzip. Everything written has checksums, and a stream that is cut short or damaged is an error."""
+"""Writes zstd, with checksums. Reads zstd, gzip, xz and bzip2; a stream that is cut short or damaged is an error."""
 
+import bz2
 import contextlib
 import functools
 import gzip
 import io
+import lzma
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 import zstandard
@@ -17,14 +20,23 @@ from recordcache.storage import Bytes, Sink
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-SUFFIXES = (".gz", ".zst", ".zstd")
+SUFFIXES = (".gz", ".zst", ".zstd", ".xz", ".bz2")
 MAX_WINDOW_BYTES = 1 << 31
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _GZIP_MAGIC = b"\x1f\x8b"
+_XZ_MAGIC = b"\xfd7zXZ\0"
+_BZIP2_MAGIC = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")  # The first four bytes alone could be text.
+_LONGEST_MAGIC = 10
 _RUN_LENGTH_BLOCK = 1
 _CHUNK_BYTES = 1 << 18
-_DAMAGE = (zstandard.ZstdError, gzip.BadGzipFile, cast(type[Exception], zlib_ng.error))
+
+
+class _BadStream(Exception):
+    pass
+
+
+_DAMAGE = (zstandard.ZstdError, gzip.BadGzipFile, _BadStream, cast(type[Exception], zlib_ng.error))
 
 
 def check_level(level: int) -> None:
@@ -146,21 +158,60 @@ def _gzip_chunks(stream: BinaryIO) -> Iterator[bytes]:
             yield chunk
 
 
+def _member_chunks(
+    stream: BinaryIO, new_decompressor: Callable[[], lzma.LZMADecompressor | bz2.BZ2Decompressor]
+) -> Iterator[bytes]:
+    # `lzma.open` and `bz2.open` take a later member that starts with damage for the end of the file.
+    data = b""
+    while data := data or stream.read(_CHUNK_BYTES):
+        data = data.lstrip(b"\0")  # Members may be padded.
+        if not data:
+            continue
+        member = new_decompressor()
+        while not member.eof:
+            if member.needs_input and not (data := data or stream.read(_CHUNK_BYTES)):
+                raise EOFError
+            try:
+                chunk = member.decompress(data, _CHUNK_BYTES)
+            except (lzma.LZMAError, OSError) as error:
+                raise _BadStream(error) from None
+            data = b""
+            yield chunk
+        data = member.unused_data
+
+
 def _head(stream: BinaryIO) -> bytes:
-    head = stream.read(4)
+    head = stream.read(_LONGEST_MAGIC)
     stream.seek(-len(head), io.SEEK_CUR)
     return head
 
 
-def is_compressed(stream: BinaryIO, name: str) -> bool:
+def starts_compressed(stream: BinaryIO) -> bool:
+    """Whether the first bytes are those of a compressed file."""
     head = _head(stream)
-    return name.lower().endswith(SUFFIXES) or head.startswith((_ZSTD_MAGIC, _GZIP_MAGIC)) or _is_skippable(head)
+    has_magic = head.startswith((_ZSTD_MAGIC, _GZIP_MAGIC, _XZ_MAGIC)) or _BZIP2_MAGIC.match(head) is not None
+    return has_magic or _is_skippable(head[:4])
+
+
+def is_compressed(stream: BinaryIO, name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) or starts_compressed(stream)
+
+
+def _chunks(stream: BinaryIO) -> Iterator[bytes]:
+    head = _head(stream)
+    if head.startswith(_GZIP_MAGIC):
+        return _gzip_chunks(stream)
+    if head.startswith(_XZ_MAGIC):
+        return _member_chunks(stream, lzma.LZMADecompressor)
+    if head.startswith(b"BZh"):
+        return _member_chunks(stream, bz2.BZ2Decompressor)
+    return _zstd_chunks(stream)
 
 
 def decompress(stream: BinaryIO, name: str) -> Iterator[bytes]:
-    """The content of every zstd frame or gzip member in `stream`, in chunks of bounded size."""
+    """The content of every frame or member in `stream`, in chunks of bounded size."""
     try:
-        yield from _gzip_chunks(stream) if _head(stream).startswith(_GZIP_MAGIC) else _zstd_chunks(stream)
+        yield from _chunks(stream)
     except EOFError:
         message = f"{name} is cut short (truncated) inside its compressed data; copy or download it again"
         raise InputError(message, cause=Cause.DAMAGED_FILE, path=name) from None
@@ -170,7 +221,7 @@ def decompress(stream: BinaryIO, name: str) -> Iterator[bytes]:
     except _DAMAGE as error:
         if "Allocation error" in str(error):  # zstandard has one class for all of its errors.
             raise MemoryError(f"{name} needs more memory to decompress") from None
-        message = f"{name} is corrupt, or is neither zstd nor gzip ({error}); copy or download it again"
+        message = f"{name} is corrupt, or is not zstd, gzip, xz or bzip2 ({error}); copy or download it again"
         raise InputError(message, cause=Cause.DAMAGED_FILE, path=name) from None
 
 
@@ -195,6 +246,10 @@ def plain_chunks(stream: BinaryIO, name: str) -> Iterator[bytes]:
     """The content of `stream`, whether it is compressed or not."""
     if is_compressed(stream, name):
         return decompress(stream, name)
+    return stored_chunks(stream)
+
+
+def stored_chunks(stream: BinaryIO) -> Iterator[bytes]:
     return iter(functools.partial(stream.read, _CHUNK_BYTES), b"")
 
 

@@ -130,7 +130,9 @@ def _listed_ids(file: Manifest) -> Iterator[pa.Array]:
         try:
             text = block.data.decode("utf-8-sig")
         except UnicodeDecodeError:
-            raise InputError(f"--exclude-ids {file.path}: {lines.NOT_UTF8}", path=file.path) from None
+            raise InputError(
+                f"--exclude-ids {file.path}: it is not valid UTF-8; save it as UTF-8", path=file.path
+            ) from None
         yield cells.as_text(pc.split_pattern(pa.array([text], TEXT), "\n").flatten(), trimmed=True).drop_null()
 
 

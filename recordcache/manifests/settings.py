@@ -50,6 +50,8 @@ class ReadSettings:
     named_fields: tuple[str, ...] = ()
     keeps_written_paths: bool = False
     is_lenient: bool = False
+    encoding: str | None = None
+    header: str | None = None
 
     def mapped_columns(self, field: str) -> tuple[str, ...]:
         """The names that `--column` gives for `field`."""

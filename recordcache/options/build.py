@@ -14,6 +14,7 @@ from recordcache.options.declare import Option, Stored, StrPath, declared, optio
 from recordcache.options.recipe import read_recipe, unknown_key
 from recordcache.options.running import NOT_NEGATIVE, POSITIVE, RUNNING, RunOptions
 from recordcache.options.source import Source, held_out_fractions
+from recordcache.options.text_files import check_encoding, check_header
 
 COLUMN_FIELDS = ("transcript", "speaker", "duration", "id", "path", "audio")
 SEGMENT_FIELDS = ("start", "end")
@@ -93,6 +94,12 @@ class BuildOptions(RunOptions):
     )
     whole_files: bool = option(
         _SOURCES, "never take columns such as start and end for stretches of the audio", False, **_ROW_SETTING
+    )
+    header: str | None = option(
+        _SOURCES, "the column names of tables that have no header line", None, metavar="A,B,C", per_source=True
+    )
+    encoding: str | None = option(
+        _SOURCES, "the encoding of text that is not UTF-8, such as cp1251", None, metavar="NAME", per_source=True
     )
     no_speaker: Sequence[str] = option(
         _SOURCES, "a speaker that stands for none, such as N/A", (), metavar="VALUE", **_ROW_SETTING
@@ -302,6 +309,8 @@ class BuildOptions(RunOptions):
             raise UsageError(
                 "--alphabet, --alphabet-chars and --keep-column cannot be empty; give a value, or leave it out"
             )
+        check_encoding(self.encoding)
+        check_header(self.header)
         for mapping in self.columns:
             field, _, name = mapping.partition("=")
             if field not in _MAPPED_FIELDS or not name:

@@ -19,6 +19,7 @@ _FORMATS = (
     "jsonl:JsonLines",
     "tables:Csv",
     "librispeech:LibriSpeech",
+    "tables:TableInTextFile",
 )
 
 

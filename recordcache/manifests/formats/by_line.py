@@ -43,7 +43,7 @@ class LineFormat(Format):
         """
 
     def plan(self, manifest: Manifest, settings: ReadSettings) -> list[UnitRange]:
-        encoding, _ = lines.sniff(manifest)
+        encoding, _ = lines.sniff(manifest, settings.encoding)
         return [UnitRange(0, manifest.size, manifest.size, TextLayout(_COLUMNS, encoding))]
 
     def read(self, unit: Unit, settings: ReadSettings) -> Iterator[RawBatch]:

@@ -43,7 +43,7 @@ class JsonLines(Format):
     row_noun = "line"
 
     def plan(self, manifest: Manifest, settings: ReadSettings) -> list[UnitRange]:
-        encoding, head = lines.sniff(manifest)
+        encoding, head = lines.sniff(manifest, settings.encoding)
         text = head.removeprefix(codecs.BOM_UTF8).strip()
         if text.startswith(b"["):
             raise InputError(
@@ -71,8 +71,8 @@ class JsonLines(Format):
         widened = {
             field: tuple(dict.fromkeys(getattr(later, field) + getattr(columns, field))) for field in COLUMN_FIELDS
         }
-        for field, names in _usual_keys(columns, settings).items():
-            widened[field] = tuple(dict.fromkeys([*_with_spellings(names, keys), *widened[field]]))
+        for field, usual in _usual_keys(columns, settings).items():
+            widened[field] = tuple(dict.fromkeys([*_with_spellings(usual, keys), *widened[field]]))
         # In JSON Lines, any row may have an `offset`, which always applies.
         may_have_offsets = not (columns.cuts or settings.whole_files)
         segments = matching(["offset"], keys) if may_have_offsets else ()

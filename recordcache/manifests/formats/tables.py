@@ -1,37 +1,28 @@
 """TSV and CSV."""
 
 import codecs
-import collections
-import dataclasses
-import itertools
+import contextlib
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
-from recordcache.columnar import cells, utf8
+from recordcache import audio
 from recordcache.errors import InputError
-from recordcache.manifests.choosing import choose_columns, missing_column
+from recordcache.manifests.choosing import TRANSCRIPTS, choose_columns, matching, missing_column
 from recordcache.manifests.columns import Columns
 from recordcache.manifests.formats.base import Format, RawBatch, compressed
 from recordcache.manifests.formats.by_line import TextLayout
 from recordcache.manifests.parsing import lines
-from recordcache.manifests.parsing.fields import SplitBlock, split_block
-from recordcache.manifests.parsing.quoting import Dialect, field_text
+from recordcache.manifests.parsing.headers import Header, fitted, given_header, headers
+from recordcache.manifests.parsing.later_headers import HeaderFinder
+from recordcache.manifests.parsing.table_splitter import TableSplitter
 from recordcache.manifests.settings import ReadSettings
 from recordcache.model.units import Manifest, Unit, UnitRange
 
-_MOST_TITLE_LINES = 10
-_SAMPLE_LINES = 50
-
-
-@dataclass(frozen=True)
-class Header:
-    names: tuple[str, ...]
-    dialect: Dialect
-    lines: int  # up to and including the header
-    end: int  # in bytes
+# A unit cannot know of a header in an earlier one. Files up to this size are searched for such headers beforehand.
+_MOST_BYTES_SEARCHED = 32 << 20
+_SEARCH_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -53,38 +44,59 @@ class Table(Format):
 
     def plan(self, manifest: Manifest, settings: ReadSettings) -> list[UnitRange]:
         layout = find_header(
-            manifest, self.separators, lambda names: choose_columns(manifest.path, settings, names, typed=False)
+            manifest,
+            self.separators,
+            lambda names: choose_columns(manifest.path, settings, names, typed=False),
+            settings,
         )
-        return lines.ranges(
-            manifest, layout.encoding, layout.header.end, settings.bytes_per_unit(manifest, layout.columns), layout
-        )
+        size = settings.bytes_per_unit(manifest, layout.columns)
+        ranges = lines.ranges(manifest, layout.encoding, layout.header.end, size, layout)
+        whole = UnitRange(0, manifest.size, manifest.size, layout)
+        if len(ranges) > 1 and manifest.size <= _MOST_BYTES_SEARCHED and self._changes_order(manifest, whole, settings):
+            return [whole]
+        return ranges
+
+    def _changes_order(self, manifest: Manifest, whole: UnitRange, settings: ReadSettings) -> bool:
+        layout: TableLayout = whole.layout
+        finder = HeaderFinder(layout.header, layout.columns, settings)
+        header_bytes = layout.header.end
+        with contextlib.suppress(InputError):  # Reading meets the fault again, if that part is needed.
+            for block in lines.blocks(manifest, whole, layout.encoding, _SEARCH_BYTES, bool):
+                if any(finder.as_header(each) != layout.header for each in finder.search(block.data[header_bytes:])):
+                    return True
+                header_bytes = max(header_bytes - len(block.data), 0)
+        return False
 
     def read(self, unit: Unit, settings: ReadSettings) -> Iterator[RawBatch]:
         layout: TableLayout = unit.range.layout
-        header = layout.header
-        wanted = {name: header.names.index(name) for name in layout.columns.names}
-        named = len(header.names) if self.allows_unnamed_columns else _named_width(header)
-        spare = {f"\n{place}": place for place in range(named, header.dialect.width)}
-        header_bytes, header_lines = (0, 0) if unit.range.start else (header.end, header.lines)
+        is_whole = unit.range.size == unit.manifest.size
+        # What can be read must not depend on --unit-bytes, so a large file is refused even if it is one unit.
+        can_reorder = is_whole and (unit.manifest.size <= _MOST_BYTES_SEARCHED or not layout.encoding.splittable)
+        splitter = TableSplitter(layout.header, layout.columns, settings, self.allows_unnamed_columns, can_reorder)
+        header_bytes = 0 if unit.range.start else layout.header.end
+        header_lines = 0 if unit.range.start else layout.header.lines
+        lines_read = 0
         rest = b""
         for block in lines.blocks(
             unit.manifest,
             unit.range,
             layout.encoding,
             settings.bytes_per_batch(unit.manifest, layout.columns),
-            header.dialect.starts_record,
+            layout.header.dialect.starts_record,
         ):
-            data = rest + block.data[header_bytes:]
-            header_bytes = max(header_bytes - len(block.data), 0)
-            split = split_block(
-                data, header.dialect, wanted | spare, final=block.last, repeating=layout.columns.speaker
-            )
-            split = _without_spills(split, list(spare)) if spare else split
-            malformed = [(line + header_lines, cause) for line, cause in split.malformed]
-            yield RawBatch(
-                split.columns, split.rows + header_lines, split.lines + header_lines, block.size, block.last, malformed
-            )
+            split = splitter.split(rest + block.data[header_bytes:], header_lines, final=block.last)
+            is_last = block.last and not splitter.obstacle
+            yield RawBatch(split.columns, split.rows, split.lines, block.size, is_last, split.malformed)
+            lines_read += split.lines
+            if splitter.obstacle:
+                line = self.row_number(unit, lines_read)
+                raise InputError(
+                    f"{unit.manifest.path}, line {line}: it is a second header, {splitter.obstacle}."
+                    " Cut the file there, and give each table as a source",
+                    row=line,
+                )
             rest = split.rest
+            header_bytes = max(header_bytes - len(block.data), 0)
             header_lines = 0
 
     def row_number(self, unit: Unit, row: int) -> int:
@@ -116,46 +128,44 @@ class Csv(Table):
     allows_unnamed_columns = False
 
 
-def headers(head: bytes, separators: str) -> Iterator[Header]:
-    """What the header may be, likeliest first: each of the first lines, cut at each separator."""
-    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-    tried = 0
-    for number in itertools.count(1):
-        end = head.find(b"\n", start) + 1
-        if not end or tried > _MOST_TITLE_LINES:
-            return
-        if head[start:end].strip(b" \r\n" + separators.encode()):
-            tried += 1
-            for separator in sorted(separators.encode(), key=lambda each: each not in head[start:end]):
-                fields = Dialect(bytes([separator]), 0).split_line(head, start)
-                names = tuple(field_text(head, field).rstrip("\r") for field in fields)
-                yield Header(names, Dialect(bytes([separator]), len(names)), number, end)
-        start = end
+class TableInTextFile(Tsv):
+    """Excel's "Unicode text", or a list of files and their transcripts. Most `.txt` files are no tables."""
+
+    name = "table in a text file"
+    suffixes = ()
+
+    @property
+    def kind(self) -> str:
+        return Tsv.name
+
+    def claims_file(self, path: str, *, named: bool) -> bool:
+        """A glob may match notes too, so the first line must name a transcript column or an audio file."""
+        if not (named and path.lower().endswith((".txt", *compressed(".txt")))):
+            return False
+        try:
+            encoding, head = lines.sniff(Manifest(path, self.name, "", 0, "", ()))
+        except (InputError, FileNotFoundError, IsADirectoryError, PermissionError):
+            return False
+        first_line = head.strip().partition(b"\n")[0].decode("utf-8-sig", errors="replace")
+        names = [name.strip(' "\r') for name in re.split(f"[{self.separators}]", first_line)]
+        is_from_excel = encoding.codec == "utf-16" and "\t" in first_line
+        names_audio = any(name.lower().endswith(audio.SUFFIXES) for name in names)
+        return len(names) > 1 and (is_from_excel or names_audio or bool(matching(TRANSCRIPTS, names)))
 
 
-def _named_width(header: Header) -> int:
-    return max(place for place, name in enumerate(header.names, 1) if name.strip())
-
-
-def _with_rows_width(header: Header, head: bytes) -> Header:
-    """Allows for trailing separators on the header alone, or on every row but the header."""
-    separator = header.dialect.separator
-    named = _named_width(header)
-    widths: collections.Counter[int] = collections.Counter()
-    for line in itertools.islice(filter(bytes.strip, head[header.end :].split(b"\n")), _SAMPLE_LINES):
-        fields = header.dialect.split_line(line + b"\n")
-        if len(fields) < named or any(line[field.start : field.stop].strip() for field in fields[named:]):
-            return header
-        widths[len(fields)] += 1
-    if len(widths) != 1:
-        return header
-    (width,) = widths
-    return Header(header.names[:width], Dialect(separator, width), header.lines, header.end)
-
-
-def find_header(manifest: Manifest, separators: str, choose: Callable[[Collection[str]], Columns]) -> TableLayout:
-    """Takes for the header the first line in which `choose` finds its columns."""
-    encoding, head = lines.sniff(manifest)
+def find_header(
+    manifest: Manifest,
+    separators: str,
+    choose: Callable[[Collection[str]], Columns],
+    settings: ReadSettings | None = None,
+) -> TableLayout:
+    """Takes for the header what `--header` gives, or else the first line in which `choose` finds its columns."""
+    settings = settings or ReadSettings()
+    encoding, head = lines.sniff(manifest, settings.encoding)
+    if settings.header:
+        header = given_header(manifest.path, head, separators, settings.header)
+        columns = choose(dict.fromkeys(header.names))
+        return TableLayout(columns, encoding, fitted(header, head, columns))
     refusal = None
     widest = 0
     for header in headers(head, separators):
@@ -168,16 +178,9 @@ def find_header(manifest: Manifest, separators: str, choose: Callable[[Collectio
             continue
         above = head[: header.end].removeprefix(codecs.BOM_UTF8).strip().splitlines()[:-1]
         notes = (f"{manifest.path}: took line {header.lines} for the header, and passed over what is above it",)
-        return TableLayout(columns, encoding, _with_rows_width(header, head), notes=notes if above else ())
+        return TableLayout(columns, encoding, fitted(header, head, columns), notes=notes if above else ())
     if refusal and "\ufffd" in head[: head.index(b"\n")].decode(errors="replace"):
         raise InputError(f"{manifest.path}, line 1: {lines.NOT_UTF8}")
-    raise refusal or missing_column(f"{manifest.path} is empty: it has no header line. Copy or download it again")
-
-
-def _without_spills(split: SplitBlock, spare: list[str]) -> SplitBlock:
-    spilled = np.logical_or.reduce([utf8.is_valid(cells.as_text(split.columns[name], trimmed=True)) for name in spare])
-    faults = [(row, "it has text after the header's last column") for row in split.rows[spilled].tolist()]
-    columns = {name: column.filter(~spilled) for name, column in split.columns.items()}
-    return dataclasses.replace(
-        split, columns=columns, rows=split.rows[~spilled], malformed=sorted(split.malformed + faults)
-    )
+    if refusal:
+        raise missing_column(f"{refusal}. For a table with no header line, --header A,B,C names the columns")
+    raise missing_column(f"{manifest.path} is empty: it has no header line. Copy or download it again")

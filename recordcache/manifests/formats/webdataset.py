@@ -1,6 +1,5 @@
 """WebDataset tars. Each is one unit, and each sample a row."""
 
-import codecs
 import contextlib
 import dataclasses
 import itertools
@@ -67,7 +66,9 @@ class WebDataset(Format):
             samples = list(itertools.islice(utterances(stream, manifest.path, settings), _SAMPLES_SEEN))
             for sample in samples:
                 with contextlib.suppress(Malformed):
-                    keys |= dict.fromkeys([*sample.parts, *dict(leaves(_fields(stream, sample, ())))])
+                    keys |= dict.fromkeys(
+                        [*sample.parts, *dict(leaves(_fields(stream, sample, (), settings.encoding)))]
+                    )
         if not samples:
             return []
 
@@ -133,7 +134,7 @@ class WebDataset(Format):
                     reported = sample.start
                 row = len(rows) + len(malformed) + 1
                 try:
-                    fields = _fields(stream, sample, columns.transcript) | {_KEY: sample.key}
+                    fields = _fields(stream, sample, columns.transcript, settings.encoding) | {_KEY: sample.key}
                     part = audio_part(sample, settings)
                 except Malformed as error:
                     malformed.append((row, f"in {sample.key!r}, {error}"))
@@ -155,19 +156,19 @@ def _content(stream: BinaryIO, sample: Sample, part: str) -> bytes:
     return stream.read(size)
 
 
-def _fields(stream: BinaryIO, sample: Sample, text_parts: tuple[str, ...]) -> dict[str, Any]:
+def _fields(stream: BinaryIO, sample: Sample, text_parts: tuple[str, ...], codec: str | None) -> dict[str, Any]:
     """The sample's JSON, with its text parts under their names."""
 
-    def text(part: str) -> bytes:
+    def text(part: str) -> str:
         if sample.parts[part][1] > MAX_LINE_BYTES:
             raise Malformed(f"its part {part} is larger than the limit of {MAX_LINE_BYTES >> 20} MiB")
-        return _content(stream, sample, part).removeprefix(codecs.BOM_UTF8)
+        try:
+            return _content(stream, sample, part).decode(codec or "utf-8").removeprefix("\ufeff")
+        except UnicodeError:
+            raise Malformed(f"it is not valid {codec}; check --encoding" if codec else NOT_UTF8) from None
 
-    try:
-        fields = next((parse_object(text(part)) for part in matching(["json"], sample.parts)), {})
-        return fields | {name: text(part).decode() for name in text_parts for part in matching([name], sample.parts)}
-    except UnicodeDecodeError:
-        raise Malformed(NOT_UTF8) from None
+    fields = next((parse_object(text(part).encode()) for part in matching(["json"], sample.parts)), {})
+    return fields | {name: text(part) for name in text_parts for part in matching([name], sample.parts)}
 
 
 def _indexed_seconds(index: Database, sample: Sample, part: str) -> float | None:

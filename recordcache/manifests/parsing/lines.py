@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -19,9 +20,13 @@ from recordcache.model.units import Manifest, Unit, UnitRange
 
 StartsRecord = Callable[[bytes], bool]
 
+_ENCODING_REMEDY = "name that with --encoding, or save it as UTF-8"
 _HEAD_BYTES = 1 << 18
 _MOST_BLANK_BYTES = 4 << 20
+_CONTROL_CHARACTER = re.compile(rb"[\0-\x08\x0e-\x1f]")
+_START_BYTES = 256
 _BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -34,12 +39,12 @@ class Encoding:
     """How a text file is stored. Only plain UTF-8 with LF or CRLF can be entered in the middle."""
 
     compressed: bool
-    utf16: bool
+    codec: str | None  # None for UTF-8
     carriage_returns: bool  # lines end in CR alone
 
     @property
     def splittable(self) -> bool:
-        return not (self.compressed or self.utf16 or self.carriage_returns)
+        return not (self.compressed or self.codec or self.carriage_returns)
 
 
 @dataclass(frozen=True)
@@ -49,25 +54,45 @@ class Block:
     last: bool
 
 
-def sniff(manifest: Manifest) -> tuple[Encoding, bytes]:
-    """A file's encoding and its first lines."""
+def sniff(manifest: Manifest, named_codec: str | None = None) -> tuple[Encoding, bytes]:
+    """A file's encoding and its first lines. A byte order mark counts for more than `named_codec`."""
     path = manifest.path
     with storage.at(path).open(path) as stream:
         refuse_pointer(path, stream)
-        compressed = compression.is_compressed(stream, path)
-        start = compression.plain_stream(stream, path).read(4)
-        codec = next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
-        if codec == "utf-32" or (not codec and b"\0" in start):
-            raise InputError(f"{path} is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")
+        compressed = _is_compressed(stream, path)
+        start = compression.plain_stream(stream, path).read(4) if compressed else stream.read(4)
+        codec = _marked_codec(start) or codecs.lookup(named_codec or "utf-8").name
+        if not named_codec and (codec == "utf-32" or (codec == "utf-8" and b"\0" in start)):
+            raise InputError(
+                f"{path} is not text in UTF-8, or in UTF-16 with a byte order mark;"
+                f" if it is in another encoding, {_ENCODING_REMEDY}"
+            )
         stream.seek(0)
-        encoding = Encoding(compressed, codec == "utf-16", carriage_returns=False)
+        encoding = Encoding(compressed, None if codec in ("utf-8", "utf-8-sig") else codec, carriage_returns=False)
         head = _head(_decoded_chunks(stream, path, encoding))
     if b"\r" in head.partition(b"\n")[0].rstrip(b"\r"):
-        encoding = Encoding(compressed, encoding.utf16, carriage_returns=True)
+        encoding = Encoding(compressed, encoding.codec, carriage_returns=True)
         head = head.replace(b"\r", b"\n")
     if len(head) >= _HEAD_BYTES and b"\n" in head:
         return encoding, head[: head.rindex(b"\n") + 1]
     return encoding, head if head.endswith(b"\n") else head + b"\n"
+
+
+def _marked_codec(start: bytes) -> str | None:
+    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
+
+
+def _is_compressed(stream: BinaryIO, path: str) -> bool:
+    """A browser may unpack a download and keep its name. Anything but text under such a name is damaged."""
+    if compression.starts_compressed(stream):
+        return True
+    if not path.lower().endswith(compression.SUFFIXES):
+        return False
+    start = stream.read(_START_BYTES)
+    stream.seek(0)
+    fills_a_line = b"\n" in start or len(start) == _START_BYTES
+    is_text = fills_a_line and not _CONTROL_CHARACTER.search(start)
+    return not (is_text or _marked_codec(start))
 
 
 def _head(chunks: Iterator[bytes]) -> bytes:
@@ -94,17 +119,20 @@ def ranges(
 
 
 def _decoded_chunks(stream: BinaryIO, path: str, encoding: Encoding) -> Iterator[bytes]:
-    chunks = compression.plain_chunks(stream, path)
-    if encoding.utf16:
-        chunks = _from_utf16(chunks, path)
+    chunks = compression.decompress(stream, path) if encoding.compressed else compression.stored_chunks(stream)
+    if encoding.codec:
+        chunks = _as_utf8(chunks, path, encoding.codec)
     return _with_line_feeds(chunks) if encoding.carriage_returns else chunks
 
 
-def _from_utf16(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
+def _as_utf8(chunks: Iterator[bytes], path: str, codec: str) -> Iterator[bytes]:
     try:
-        yield from (text.encode() for text in codecs.iterdecode(chunks, "utf-16"))
+        yield from (text.encode() for text in codecs.iterdecode(chunks, codec))
     except UnicodeError as error:
-        raise InputError(f"{path} is cut short or is not valid UTF-16 ({error}); save it again as UTF-8") from None
+        raise InputError(
+            f"{path} is cut short or is not valid {codec.upper()} ({error});"
+            f" if it is in another encoding, {_ENCODING_REMEDY}"
+        ) from None
 
 
 def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -209,4 +237,4 @@ def _is_utf8(value: bytes) -> bool:
     return True
 
 
-NOT_UTF8 = "it is not valid UTF-8; if the whole file is in another encoding, save it as UTF-8"
+NOT_UTF8 = f"it is not valid UTF-8; if the whole file is in another encoding, {_ENCODING_REMEDY}"

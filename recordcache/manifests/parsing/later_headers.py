@@ -1,0 +1,145 @@
+"""Finds the headers in the middle of a file, which are there if `cat` has joined tables."""
+
+import codecs
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordcache.columnar import utf8
+from recordcache.columnar.utf8 import TEXT
+from recordcache.errors import InputError
+from recordcache.manifests.choosing import OTHER_PATHS, TRANSCRIPTS, choose_columns
+from recordcache.manifests.columns import Columns
+from recordcache.manifests.parsing.fields import SplitBlock
+from recordcache.manifests.parsing.headers import Header, names_in
+from recordcache.manifests.parsing.records import split_records
+from recordcache.manifests.settings import ReadSettings
+from recordcache.options.build import COLUMN_FIELDS
+
+_AROUND_NAMES = ' "\r\ufeff'
+_LONGEST_NAME = 64  # bytes, with its padding
+
+
+@dataclass(frozen=True)
+class LaterHeader:
+    """A header in a block.
+
+    Attributes:
+        names: Its cells.
+        line: Its line, from 1 at the block's start.
+        start: Where it starts. That is inside the line, if the table before it lacked its last newline.
+        stop: Where its line ends.
+    """
+
+    names: tuple[str, ...]
+    line: int
+    start: int
+    stop: int
+
+
+def _folded(name: str) -> str:
+    return name.strip(_AROUND_NAMES).lower()
+
+
+class HeaderFinder:
+    """A later header has the names of the first in any order, or else names a transcript and an audio column."""
+
+    def __init__(self, first: Header, columns: Columns, settings: ReadSettings) -> None:
+        self._first = first
+        self._columns = columns
+        self._settings = settings
+        self._names = set(map(_folded, first.names)) - {""}
+        self._known = self._names | {*TRANSCRIPTS, *OTHER_PATHS, "path"}
+        letters = "".join(self._known)
+        self._is_in_a_name = np.isin(np.arange(256), list((letters + letters.upper() + _AROUND_NAMES).encode()))
+        self._watched = [*columns.transcript[:1], *columns.path[:1]] or columns.names[:1]
+
+    def search(self, block: bytes) -> list[LaterHeader]:
+        """The headers in a block of whole lines."""
+        wanted = {name: self._first.names.index(name) for name in self._watched}
+        return self.among(block, split_records(block, self._first.dialect, wanted, final=True))
+
+    def among(self, block: bytes, split: SplitBlock) -> list[LaterHeader]:
+        """The same, for a block that is split already. Only lines with a fault or a name in a cell are looked at."""
+        suspects = {line for line, _ in split.malformed}
+        for name in self._watched:
+            suspects.update(split.rows[self._holds_name(split.columns[name])].tolist())
+        if not suspects:
+            return []
+        offsets = np.append(0, utf8.find(np.frombuffer(block, np.uint8), lambda part: part == ord("\n")) + 1)
+        found = []
+        for line in sorted(suspects):
+            start, stop = offsets[line - 1 : line + 1].tolist()
+            for place in self._possible_starts(block[start:stop]):
+                text = block[start + place : stop].removeprefix(codecs.BOM_UTF8)
+                names = names_in(text, self._first.dialect.separator)
+                if self._is_header(names):
+                    found.append(LaterHeader(names, line, start + place, stop))
+                    break
+        return found
+
+    def _holds_name(self, column: pa.Array) -> utf8.Integers:
+        """The rows whose cell is a known name."""
+        column = column.cast(TEXT)
+        data, offsets = utf8.unpack(column)
+        sizes = np.diff(offsets)
+        rows = np.flatnonzero((sizes > 0) & (sizes <= _LONGEST_NAME))
+        # A look at the last bytes spares nearly all cells, such as file names, the trimming and the lookup.
+        for distance in (1, 4, 5):
+            rows = rows[self._is_in_a_name[data[np.maximum(offsets[rows + 1] - distance, offsets[rows])]]]
+        if not len(rows):
+            return rows
+        names = pc.utf8_lower(pc.utf8_trim(column.take(rows), _AROUND_NAMES))
+        return rows[utf8.as_mask(pc.is_in(names, pa.array(self._known, TEXT)))]
+
+    def _possible_starts(self, line: bytes) -> Iterator[int]:
+        """Where in a line a header may start: after a whole row, if it has the cells for both, or at its start."""
+        dialect = self._first.dialect
+        cells = line.split(dialect.separator)
+        if len(cells) >= 2 * dialect.width - 1 > 1:
+            if codecs.BOM_UTF8 in line[1:]:
+                yield line.rindex(codecs.BOM_UTF8)
+            seam = len(dialect.separator.join(cells[: 1 - dialect.width]))
+            for name in sorted(filter(None, self._first.names), key=len, reverse=True):
+                for spelling in (f'"{name}"'.encode(), name.encode()):
+                    if line.endswith(spelling, 0, seam):
+                        yield seam - len(spelling)
+        yield 0
+
+    def _is_header(self, names: tuple[str, ...]) -> bool:
+        found = set(map(_folded, names)) - {""}
+        if found == self._names:
+            return True
+        return len(found & self._known) > 1 and not self._settings.is_lenient and self._chosen(names) is not None
+
+    def _chosen(self, names: tuple[str, ...]) -> Columns | None:
+        try:
+            return choose_columns("", self._settings, dict.fromkeys(names), typed=False)
+        except InputError:
+            return None
+
+    def as_header(self, later: LaterHeader) -> Header | None:
+        """With the names spelt as in the first header. None unless its table has the same columns to read."""
+        spellings = {_folded(name): name for name in reversed(self._first.names)}
+        exact = set(self._first.names)
+        names = tuple(name if name in exact else spellings.get(_folded(name), name) for name in later.names)
+        named = self._first.named_width
+        if names[:named] == self._first.names[:named] and not any(map(str.strip, names[named:])):
+            return self._first
+        chosen = self._chosen(names) or self._columns
+        if not set(self._columns.names) <= set(names) or _fields(chosen) != _fields(self._columns):
+            return None
+        landmarks = tuple(
+            dataclasses.replace(each, place=names.index(self._first.names[each.place]))
+            for each in self._first.dialect.landmarks
+        )
+        dialect = dataclasses.replace(self._first.dialect, width=len(names), landmarks=landmarks)
+        return dataclasses.replace(self._first, names=names, dialect=dialect)
+
+
+def _fields(columns: Columns) -> list[tuple[str, ...]]:
+    return [getattr(columns, field) for field in COLUMN_FIELDS]
