@@ -16,7 +16,7 @@ ROW = {"id": "a", "speaker": "s", "path": "/a", "text": "NaN", "duration": 1.5}
 OTHER_KEYS = [
     {"utterance_id": "a", "client_id": "s", "audio_filepath": "/a", "sentence": "NaN", "duration_ms": 1500},
     {"id": "a", "speaker_id": "s", "audio": {"path": "/a"}, "transcript": "NaN", "audio_duration": 1.5},
-    {"id": "a", "speaker": "s", "audio": "/a", "text": "NaN", "duration": 1.5},
+    {"id": "a", "spk_id": "s", "audio": "/a", "text": "NaN", "duration": 1.5},
 ]
 READ = ("a", "s", "/a", "NaN", 1.5)
 

@@ -132,7 +132,7 @@ def test_rows_keep_their_lines_below_a_later_header(tmp_path):
 
 
 @pytest.mark.parametrize("unit_bytes", [1, 1 << 25])
-@pytest.mark.parametrize("second", ["path\ttext\tspeaker", "sentence\taudio_filepath"])
+@pytest.mark.parametrize("second", ["path\ttext\tspeaker", "path\ttext\tstart\tend", "sentence\taudio_filepath"])
 def test_a_later_header_with_other_columns_is_refused(tmp_path, second, unit_bytes):
     (tmp_path / "m.tsv").write_text(f"path\ttext\na\tone\n{second}\nb\ttwo\n")
     fault = read_fault(tmp_path / "m.tsv", unit_bytes=unit_bytes, skip_malformed_rows=True)

@@ -17,10 +17,13 @@ from recordcache.errors import InputError
 from recordcache.manifests.choosing import (
     DURATIONS,
     MILLISECONDS,
+    OTHER_DURATIONS,
     OTHER_PATHS,
+    OTHER_SPEAKERS,
     SPEAKERS,
     TRANSCRIPTS,
     choose_columns,
+    however_spelt,
     matching,
 )
 from recordcache.manifests.columns import Columns
@@ -71,7 +74,7 @@ class JsonLines(Format):
         widened = {
             field: tuple(dict.fromkeys(getattr(later, field) + getattr(columns, field))) for field in COLUMN_FIELDS
         }
-        for field, usual in _usual_keys(columns, settings).items():
+        for field, usual in _usual_keys(columns, keys, settings).items():
             widened[field] = tuple(dict.fromkeys([*_with_spellings(usual, keys), *widened[field]]))
         # In JSON Lines, any row may have an `offset`, which always applies.
         may_have_offsets = not (columns.cuts or settings.whole_files)
@@ -104,12 +107,16 @@ def _any_line(line: bytes) -> bool:
     return True
 
 
-def _usual_keys(columns: Columns, settings: ReadSettings) -> dict[str, tuple[str, ...]]:
+def _usual_keys(columns: Columns, keys: Collection[str], settings: ReadSettings) -> dict[str, tuple[str, ...]]:
     """The keys to try in each row, for the fields that `--column` leaves alone. Joined files may differ in them."""
+
+    def among_keys(names: Sequence[str]) -> list[str]:
+        return [key for name in names for key in however_spelt([name], keys)]
+
     usual = {
         "transcript": TRANSCRIPTS,
-        "speaker": SPEAKERS,
-        "duration": (*DURATIONS, *MILLISECONDS) if columns.duration else (),
+        "speaker": (*SPEAKERS, *among_keys(OTHER_SPEAKERS), "spk_id"),
+        "duration": (*DURATIONS, *among_keys(OTHER_DURATIONS), "duration_ms") if columns.duration else (),
         "id": ("id", "utterance_id"),
         "path": () if settings.mapped_columns("audio") else _PATHS,
     }

@@ -18,7 +18,7 @@ from recordcache.manifests.parsing.fields import SplitBlock
 from recordcache.manifests.parsing.headers import Header, names_in
 from recordcache.manifests.parsing.records import split_records
 from recordcache.manifests.settings import ReadSettings
-from recordcache.options.build import COLUMN_FIELDS
+from recordcache.options.build import COLUMN_FIELDS, SEGMENT_FIELDS
 
 _AROUND_NAMES = ' "\r\ufeff'
 _LONGEST_NAME = 64  # bytes, with its padding
@@ -84,16 +84,17 @@ class HeaderFinder:
 
     def _holds_name(self, column: pa.Array) -> utf8.Integers:
         """The rows whose cell is a known name."""
-        column = column.cast(TEXT)
-        data, offsets = utf8.unpack(column)
+        data, offsets = utf8.unpack(column.cast(TEXT))
         sizes = np.diff(offsets)
         rows = np.flatnonzero((sizes > 0) & (sizes <= _LONGEST_NAME))
         # A look at the last bytes spares nearly all cells, such as file names, the trimming and the lookup.
-        for distance in (1, 4, 5):
-            rows = rows[self._is_in_a_name[data[np.maximum(offsets[rows + 1] - distance, offsets[rows])]]]
+        for distance in (4, 1, 5):
+            places = offsets[1:].take(rows) - distance
+            is_in_a_name = self._is_in_a_name.take(data.take(places, mode="clip"))
+            rows = rows[is_in_a_name | (sizes.take(rows) < distance)]
         if not len(rows):
             return rows
-        names = pc.utf8_lower(pc.utf8_trim(column.take(rows), _AROUND_NAMES))
+        names = pc.utf8_lower(pc.utf8_trim(column.take(rows).cast(TEXT), _AROUND_NAMES))
         return rows[utf8.as_mask(pc.is_in(names, pa.array(self._known, TEXT)))]
 
     def _possible_starts(self, line: bytes) -> Iterator[int]:
@@ -130,8 +131,8 @@ class HeaderFinder:
         named = self._first.named_width
         if names[:named] == self._first.names[:named] and not any(map(str.strip, names[named:])):
             return self._first
-        chosen = self._chosen(names) or self._columns
-        if not set(self._columns.names) <= set(names) or _fields(chosen) != _fields(self._columns):
+        has_same_fields = _fields(self._chosen(names)) == _fields(self._chosen(self._first.names))
+        if not (has_same_fields and set(self._columns.names) <= set(names)):
             return None
         landmarks = tuple(
             dataclasses.replace(each, place=names.index(self._first.names[each.place]))
@@ -141,5 +142,5 @@ class HeaderFinder:
         return dataclasses.replace(self._first, names=names, dialect=dialect)
 
 
-def _fields(columns: Columns) -> list[tuple[str, ...]]:
-    return [getattr(columns, field) for field in COLUMN_FIELDS]
+def _fields(columns: Columns | None) -> list[tuple[str, ...]]:
+    return [getattr(columns, field) for field in (*COLUMN_FIELDS, *SEGMENT_FIELDS)] if columns else []

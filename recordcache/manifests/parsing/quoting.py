@@ -76,6 +76,14 @@ class Dialect:
         endings = (quoting.match(b'"' + line) for quoting in self.quotings)
         return self._looks_like_row(line) and not any(each and self._ends_field(each) for each in endings)
 
+    def is_plain_row(self, block: bytes, start: int) -> bool:
+        """A quick test that the defaults read a record rightly, as they do Common Voice's unclosed quotes."""
+        line = _line_at(block, start)
+        if self.padding or b"\\" in line or start + len(line) == len(block):
+            return False
+        next_line = _line_at(block, start + len(line))
+        return self._fits(line.split(self.separator)) and self._fits(next_line.split(self.separator))
+
     def split_line(self, block: bytes, start: int = 0) -> list[Field]:
         """The fields of one line, whatever their number."""
         return self._split(block, start, block.index(b"\n", start), self.quotings[0], final=True)

@@ -53,7 +53,7 @@ def _records(
     records: list[tuple[int, int, list[bytes]]] = []
     stop = 0
     for start in starts:
-        if start < stop:
+        if start < stop or dialect.is_plain_row(block, start):
             continue
         try:
             fields = dialect.split_record(block, start, final=final)
