@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from recordcache.manifests.columns import Columns
-from recordcache.manifests.formats.base import Format, Layout, RawBatch
+from recordcache.manifests.formats.base import Format, Layout, RawBatch, compressed
 from recordcache.manifests.parsing import lines
 from recordcache.manifests.parsing.objects import Malformed, to_columns
 from recordcache.manifests.settings import ReadSettings
@@ -31,16 +31,19 @@ class LineFormat(Format):
     row_noun = "line"
 
     @abc.abstractmethod
-    def parse_line(self, line: str) -> dict[str, Any]:
+    def parse_line(self, line: str) -> dict[str, Any] | None:
         """Parses a line, which is not blank and has been trimmed.
 
         Returns:
             The row's `transcript` and audio `path` and, where the line has them, its `speaker`, `id` and `duration`
-            in seconds. A row with no duration gets it from its audio.
+            in seconds. A row with no duration gets it from its audio. None if the line holds no row.
 
         Raises:
             ValueError: If the line is malformed. The message goes to the user, after the file and the line.
         """
+
+    def claims_file(self, path: str, *, named: bool) -> bool:
+        return super().claims_file(path, named=named) or path.lower().endswith(compressed(*self.suffixes))
 
     def plan(self, manifest: Manifest, settings: ReadSettings) -> list[UnitRange]:
         encoding, _ = lines.sniff(manifest, settings.encoding)
@@ -54,11 +57,16 @@ class LineFormat(Format):
     def _parsed(self, line: bytes) -> list[dict[str, Any]]:
         try:
             text = line.decode("utf-8-sig").strip()
-            return [self.parse_line(text)] if text else []
+            row = self.parse_line(text) if text else None
         except UnicodeDecodeError:
             raise Malformed(lines.NOT_UTF8) from None
         except ValueError as error:
             raise Malformed(str(error)) from None
+        if row is None:
+            return []
+        if "transcript" not in row or "path" not in row:
+            raise TypeError(f"{type(self).__name__}.parse_line must give 'transcript' and 'path', but gave {list(row)}")
+        return [row]
 
 
 def parse_lines(block: lines.Block, parse: Callable[[bytes], list[dict[str, Any]]], columns: Columns) -> RawBatch:

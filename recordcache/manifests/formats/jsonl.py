@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import dataclasses
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -36,6 +37,7 @@ from recordcache.model.units import Manifest, Unit, UnitRange
 from recordcache.options.build import COLUMN_FIELDS
 
 _SCAN_BYTES = 4 << 20
+_KEYED_BY_ID = re.compile(rb'\{\s*"[^"\n]*"\s*:\s*\{')
 _PATHS = ("path", "audio.path", *OTHER_PATHS)
 
 
@@ -52,6 +54,11 @@ class JsonLines(Format):
             raise InputError(
                 f"{manifest.path}, line 1: it is a JSON array, not JSON Lines;"
                 " write one object a line, as `jq -c '.[]'` does"
+            )
+        if _KEYED_BY_ID.match(text) and not _keys(text.split(b"\n")[:1]):
+            raise InputError(
+                f"{manifest.path}, line 1: it is one JSON object over many lines, not JSON Lines. If it holds rows by"
+                " their ids, write one on each line with `jq -c 'to_entries[] | {id: .key} + .value'`"
             )
         if not text and encoding.splittable and len(head) >= manifest.size:
             return []

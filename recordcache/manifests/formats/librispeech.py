@@ -3,12 +3,11 @@
 from typing import Any
 
 from recordcache.manifests.formats import LineFormat
-from recordcache.manifests.formats.base import compressed
 
 
 class LibriSpeech(LineFormat):
     name = "LibriSpeech"
-    suffixes = (".trans.txt", *compressed(".trans.txt"))
+    suffixes = (".trans.txt",)
 
     def parse_line(self, line: str) -> dict[str, Any]:
         name, *text = line.split(maxsplit=1)
