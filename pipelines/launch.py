@@ -72,12 +72,13 @@ def pipeline_of(transform: Any, runner: Runner) -> Iterator[Any]:
     """The pipeline can be run until the block ends."""
     with beam_import_silenced():
         import apache_beam as beam
-        from apache_beam.options.pipeline_options import PipelineOptions
+
+        from recordcache.pipelines.beam_options import OptionsWithKeptViews
 
     with shipping_flags(runner) as flags:
         try:
             # Dataflow would otherwise pickle the launching script, which holds nothing of ours.
-            pipeline = beam.Pipeline(options=PipelineOptions(["--no_save_main_session", *runner.args, *flags]))
+            pipeline = beam.Pipeline(options=OptionsWithKeptViews(["--no_save_main_session", *runner.args, *flags]))
         except ValueError as error:
             raise UsageError(str(error)) from None
         _ = pipeline | transform

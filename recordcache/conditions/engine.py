@@ -1,6 +1,6 @@
 """DuckDB, cut off from files, the network, extensions and the machine's time zone."""
 
-import threading
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 TABLE = "cells"
 
-_local = threading.local()
+# By process. They are not kept by thread: a fork frees other threads' values, and freeing a connection there crashes.
+_idle: dict[int, list["DuckDBPyConnection"]] = {}
 
 
 class Refusal(Exception):
@@ -41,15 +42,20 @@ def _connect() -> "DuckDBPyConnection":
 
 @contextmanager
 def _connection() -> Iterator["DuckDBPyConnection"]:
-    """The calling thread's own connection, since one connection runs one query at a time."""
+    """A connection that no other thread has, since one connection runs one query at a time."""
     duckdb = require("duckdb", "recipes", "--where")
-    if not hasattr(_local, "connection"):
-        _local.connection = _connect()
+    idle = _idle.setdefault(os.getpid(), [])
     try:
-        yield _local.connection
+        connection = idle.pop()
+    except IndexError:
+        connection = _connect()
+    try:
+        yield connection
     except duckdb.Error as error:
         # The later lines quote the rewritten query, which the user never wrote.
         raise Refusal(str(error).partition("\n")[0].rstrip(".")) from None
+    finally:
+        idle.append(connection)
 
 
 def fetch(query: str, *parameters: str) -> list[tuple[Any, ...]]:

@@ -1,6 +1,8 @@
+import concurrent.futures
 import datetime
 import decimal
 import math
+import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -257,3 +259,18 @@ def test_the_engine_reads_no_file_and_keeps_its_settings(tmp_path):
         engine.fetch("SELECT * FROM read_text(?)", str(tmp_path / "a.txt"))
     with pytest.raises(engine.Refusal, match="locked"):
         engine.fetch("SET threads = 2")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_process_can_fork_after_its_threads_judged_rows():
+    """A program may build a cache, and then start a data loader."""
+
+    def passed():
+        return Condition("a > 1").evaluate({"a": pa.array([1, 2])}, 2).passed.tolist()
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        assert pool.submit(passed).result() == [False, True]
+        child = multiprocessing.get_context("fork").Process(target=int)
+        child.start()
+        child.join()
+    assert child.exitcode == 0

@@ -118,7 +118,7 @@ def test_a_folder_gives_its_first_kind_without_caches_or_twins(tmp_path):
     build(tmp_path, tmp_path / "earlier")
     listing = find_manifests(options(tmp_path))
     assert [each.path for each in listing.manifests] == [f"{tmp_path}/m.jsonl"]
-    assert listing.passed_over == [f"{tmp_path}/m.csv", f"{tmp_path}/m.jsonl.gz"]
+    assert listing.passed_over == [f"{tmp_path}/{name}" for name in ("config.json", "m.csv", "m.jsonl.gz")]
     with pytest.raises(InputError, match="no manifest matches"):
         find_manifests(options(tmp_path / "*.avro"))
 

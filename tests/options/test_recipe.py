@@ -112,7 +112,7 @@ def test_init_writes_a_recipe_that_builds(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name in ("train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"):
         write_parquet(tmp_path / f"hub/{name}.parquet", rows(20))
-    odd = [{"fichier_wav": "a.wav", "utterance_text": "Hi", "talker": "a", "duration": 1, "x\ny = 1": 2}]
+    odd = [{"fichier_wav": "a.wav", "utterance_text": "Hi", "voice_id": "a", "duration": 1, "x\ny = 1": 2}]
     write_jsonl(tmp_path / 'odd "name".jsonl', odd)
     assert main(["init", "hub", 'odd "name".jsonl']) == 0
     text = capsys.readouterr().out
@@ -122,7 +122,7 @@ def test_init_writes_a_recipe_that_builds(tmp_path, monkeypatch, capsys):
         {
             "name": "odd_name",
             "path": 'odd "name".jsonl',
-            "columns": {"transcript": "utterance_text", "path": "fichier_wav", "speaker": "talker"},
+            "columns": {"transcript": "utterance_text", "path": "fichier_wav", "speaker": "voice_id"},
         },
     ]
     (tmp_path / "recipe.toml").write_text(text, "utf-8")

@@ -88,7 +88,7 @@ def test_the_wheel_for_workers_has_all_code_and_pins_what_decides_the_bytes(tmp_
         metadata = wheel.read(f"recordcache-{recordcache.__version__}.dist-info/METADATA").decode()
     assert {
         "recordcache/transforms/read.py",
-        "recordcache/rules/text.py",
+        "recordcache/rules/length.py",
         "recordcache/runner_configs/flink.toml",
     } <= names
     assert "Requires-Dist: pyarrow==" in metadata
