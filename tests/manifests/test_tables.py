@@ -68,7 +68,7 @@ def test_splitting_in_bulk_equals_splitting_record_by_record(body, separator):
         if len(fields) == 3:
             expected.append([field_text(block, field).strip(WHITESPACE) for field in fields])
         position = block.index(b"\n", fields[-1].stop) + 1
-    columns = split_block(block, dialect, {"a": 0, "b": 1, "c": 2}, final=True).columns
+    columns = split_block(block, dialect, {"a": 0, "b": 1, "c": 2}).columns
     assert [[cell.as_py().strip(WHITESPACE) for cell in row] for row in zip(*columns.values(), strict=True)] == expected
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recordcache.columnar import utf8
 from recordcache.columnar.utf8 import ByteArray, Integers, Mask
 from recordcache.manifests.parsing.lines import NOT_UTF8, invalid_utf8
-from recordcache.manifests.parsing.quoting import QUOTE, Dialect, Field, QuoteStillOpen
+from recordcache.manifests.parsing.quoting import QUOTE, Dialect, Field
 
 _NEWLINE = ord("\n")
 _RETURN = ord("\r")
@@ -68,9 +68,9 @@ class _Lines:
 
 
 def split_block(
-    block: bytes, dialect: Dialect, wanted: Mapping[str, int], *, final: bool, repeating: Collection[str] = ()
+    block: bytes, dialect: Dialect, wanted: Mapping[str, int], repeating: Collection[str] = ()
 ) -> SplitBlock:
-    """`block` is whole lines. `wanted` maps the columns to return to their places in a row.
+    """`block` is whole records. `wanted` maps the columns to return to their places in a row.
 
     The columns in `repeating` have few distinct values, and may come back as dictionary arrays.
     """
@@ -78,11 +78,11 @@ def split_block(
     lines = _Lines(data, dialect.separator[0])
     plain = (np.diff(lines.first_mark) == dialect.width) & ~lines.oddly_quoted
     empty = np.diff(lines.offsets) - (data.take(lines.offsets[1:] - 2, mode="wrap") == _RETURN) <= 1
-    unusual, malformed, count = _split_unusual(block, dialect, lines, np.flatnonzero(~plain & ~empty), final)
-    is_record = plain[:count].copy()
+    unusual, malformed = _split_unusual(block, dialect, lines, np.flatnonzero(~plain & ~empty))
+    is_record = plain.copy()
     is_record[list(unusual)] = True
     records = np.flatnonzero(is_record)
-    record_offsets = np.append(lines.offsets[records], lines.offsets[count])
+    record_offsets = np.append(lines.offsets[records], len(data))
     for index in invalid_utf8(data, record_offsets):
         line = int(records[index])
         stop = unusual[line][-1].stop if line in unusual else lines.offsets[line + 1]
@@ -94,13 +94,13 @@ def split_block(
     records = np.flatnonzero(is_record)
     columns = {name: _column(data, lines, records, unusual, place, name in repeating) for name, place in wanted.items()}
     causes = [(line + 1, cause) for line, cause in sorted(malformed.items())]
-    return SplitBlock(columns, records + 1, causes, count, block[lines.offsets[count] :])
+    return SplitBlock(columns, records + 1, causes, lines.count, rest=b"")
 
 
 def _split_unusual(
-    block: bytes, dialect: Dialect, lines: _Lines, candidates: Integers, final: bool
-) -> tuple[dict[int, list[Field]], dict[int, str], int]:
-    """The records and the faults among `candidates`, by line, and how many of the block's lines are settled."""
+    block: bytes, dialect: Dialect, lines: _Lines, candidates: Integers
+) -> tuple[dict[int, list[Field]], dict[int, str]]:
+    """The records and the faults among `candidates`, by line."""
     records: dict[int, list[Field]] = {}
     malformed: dict[int, str] = {}
     consumed = -1
@@ -109,10 +109,7 @@ def _split_unusual(
     ).tolist():
         if start <= consumed or not block[start:stop].strip(b" \t\r\n" + dialect.separator):
             continue
-        try:
-            fields = dialect.split_record(block, start, final=final)
-        except QuoteStillOpen:
-            return records, malformed, line
+        fields = dialect.split_record(block, start, final=True)
         consumed = fields[-1].stop
         if len(fields) == dialect.width:
             records[line] = fields
@@ -120,7 +117,7 @@ def _split_unusual(
             malformed[line] = f"it has {len(fields)} field(s) where the header has {dialect.width}"
             if any(block[field.start] == QUOTE and not field.quoted for field in fields):
                 malformed[line] += ", and a quote that is not closed before the next complete row"
-    return records, malformed, lines.count
+    return records, malformed
 
 
 def _column(

@@ -23,11 +23,11 @@ _BACKSLASH = ord("\\")
 def split_records(
     block: bytes, dialect: Dialect, wanted: Mapping[str, int], *, final: bool, repeating: Collection[str] = ()
 ) -> SplitBlock:
-    """Takes and gives what `split_block` does."""
+    """Like `split_block`, for whole lines. Unless the block is `final`, an unfinished record is left as the `rest`."""
     plain = Dialect(dialect.separator, dialect.width)
     starts = _unusual_lines(block, dialect)
     if not starts:
-        return split_block(block, plain, wanted, final=True, repeating=repeating)
+        return split_block(block, plain, wanted, repeating)
     records, settled = _records(block, dialect, starts, final=final)
     has_breaks = any(b"\n" in cell for _, _, cells in records for cell in cells)
     line_break = _absent_from(block) if has_breaks else b"\n"
@@ -39,7 +39,7 @@ def split_records(
         pieces += [block[position:start], line.replace(b"\n", line_break), b"\n" * block.count(b"\n", start, stop)]
         position = stop
     pieces.append(block[position:settled])
-    split = split_block(b"".join(pieces), plain, wanted, final=True, repeating=repeating)
+    split = split_block(b"".join(pieces), plain, wanted, repeating)
     columns = split.columns
     if has_breaks:
         columns = {name: pc.replace_substring(each.cast(TEXT), line_break, "\n") for name, each in columns.items()}
