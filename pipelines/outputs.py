@@ -46,7 +46,7 @@ def reshard(options: ReshardOptions, *, on_progress: OnProgress = None) -> list[
             options.folder, options.prefix, Permission.of(options.overwrite, sizes), next(iter(sizes))
         )
         output.check_early(None)
-        from recordcache.transforms.outputs import Reshard
+        from recordcache.transforms.reshard import Reshard
 
         shards = _write(lambda run: Reshard(options, run), options, runner, output, sum(sizes.values()), on_progress)
     if not shards:
@@ -116,7 +116,7 @@ def export_cache(options: ExportOptions, *, on_progress: OnProgress = None) -> l
     with journal.writing(options.folder, "recordcache export"):
         output = planning.export_output(options, list(splits))
         doubtful = output.check_early(planning.all_names(options, files))
-        from recordcache.transforms.outputs import Export
+        from recordcache.transforms.export import Export
 
         return _write(
             lambda run: Export(options, run, pickled, files, doubtful),

@@ -63,7 +63,7 @@ def test_parquet_is_a_source_again(cache, tmp_path):
 
 
 def test_nemo(cache, tmp_path, monkeypatch):
-    monkeypatch.setattr("recordcache.transforms.outputs._RECORDS_PER_PART", 4)
+    monkeypatch.setattr("recordcache.transforms.export._RECORDS_PER_PART", 4)
     assert export(cache, "nemo", tmp_path) == 0
     for split in SPLITS:
         table = list(map(json.loads, (tmp_path / f"{split}_manifest.json").read_bytes().splitlines()))

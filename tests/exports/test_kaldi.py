@@ -55,7 +55,7 @@ def test_it_holds_every_record_however_the_work_is_divided(tmp_path, monkeypatch
             for each in open_split(cache, split)
         )
     whole = contents(tmp_path / "out")
-    monkeypatch.setattr("recordcache.transforms.outputs._OPENED_PER_PART", 4)
+    monkeypatch.setattr("recordcache.transforms.export._OPENED_PER_PART", 4)
     assert export(cache, "kaldi", tmp_path / "out") == 0
     assert contents(tmp_path / "out") == whole
 

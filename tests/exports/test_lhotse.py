@@ -22,7 +22,7 @@ def test_it_holds_every_record_in_order_however_the_work_is_divided(tmp_path, mo
     build(mixed_corpus(tmp_path), cache)
     assert export(cache, "lhotse", out) == 0
     whole = contents(out)
-    monkeypatch.setattr("recordcache.transforms.outputs._OPENED_PER_PART", 4)
+    monkeypatch.setattr("recordcache.transforms.export._OPENED_PER_PART", 4)
     assert export(cache, "lhotse", out) == 0
     assert contents(out) == whole
     for split in SPLITS:

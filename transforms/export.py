@@ -1,0 +1,160 @@
+"""The pipeline of `export`."""
+
+import contextlib
+import dataclasses
+import pickle
+from collections.abc import Iterable, Iterator
+
+import apache_beam as beam
+
+from recordcache import storage
+from recordcache.codec.checksums import Checksum, ChecksumSink
+from recordcache.coordination import runs
+from recordcache.coordination.outcome import Outcome, write_outcome
+from recordcache.exports import FORMATS, Layout, tars
+from recordcache.exports.parts import FilePart, OutputFile, part_path
+from recordcache.exports.planning import PlannedFile
+from recordcache.exports.records import ExportRecords
+from recordcache.exports.utterances import UtteranceTable, read_utterances
+from recordcache.model.units import Run
+from recordcache.options.outputs import ExportOptions
+from recordcache.publishing import journal
+from recordcache.publishing.ledger import Output
+from recordcache.publishing.ownership import Permission
+from recordcache.transforms.elements import TOGETHER, Keyed, Step, count
+from recordcache.transforms.file_parts import JoinFileParts, warning_path
+
+_RECORDS_PER_PART = 50_000
+_OPENED_PER_PART = 2000  # where every record's audio is opened, which takes far longer
+
+
+class Export(beam.PTransform):
+    """Writes the planned files of an export.
+
+    Args:
+        options: Those of the export.
+        run: The launcher's run.
+        splits: Each `Split`, pickled, so that a worker opens the build that the launcher saw, or fails.
+        files: What to write.
+        doubtful: Names that foreign files hold. The export stops at the first that turns out to differ.
+    """
+
+    def __init__(
+        self, options: ExportOptions, run: Run, splits: dict[str, bytes], files: list[PlannedFile], doubtful: list[str]
+    ) -> None:
+        super().__init__()
+        self._options = options
+        self._run = run
+        self._splits = splits
+        self._files = files
+        self._doubtful = frozenset(() if options.overwrite else doubtful)
+
+    def expand(self, pipeline: beam.Pipeline) -> beam.PCollection:
+        options = self._options
+        files = self._files
+        run = self._run
+        start = pipeline | beam.Create([(TOGETHER, None)], reshuffle=False).with_output_types(Keyed)
+        if options.to == "webdataset" and options.audio_format == "auto":
+            portions = (
+                start
+                | "List" >> Step(lambda _: enumerate(files))
+                | "Survey" >> Step(_survey_audio, self._splits, options, run)
+                | "Plan" >> Step(_plan_tars, files, options, run)
+            )
+        else:
+            portions = start | "Plan" >> Step(lambda _: enumerate(_portions(files, options, options.convert_to)))
+        parts = portions | "Write" >> Step(_write_records, self._splits, self._doubtful, options, run)
+
+        chosen = FORMATS[options.to]
+        if isinstance(chosen, Layout):
+            return parts | "Assemble" >> Step(_assemble, chosen, files, options.folder, run)
+        tar_splits = self._splits if options.to == "webdataset" else None
+        return parts | JoinFileParts(options.folder, run, lambda number, _: files[number].name, tar_splits)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Portion:
+    """The records that one worker writes as a part of the file with this `number`."""
+
+    number: int
+    records: PlannedFile
+    convert_to: str | None
+
+
+def _open_records(
+    splits: dict[str, bytes], planned: PlannedFile, options: ExportOptions, convert_to: str | None = None
+) -> ExportRecords:
+    split = pickle.loads(splits[planned.split])[planned.start : planned.stop]
+    return ExportRecords(split, planned.start, options.folder, options.overwrite, convert_to)
+
+
+def _survey_audio(
+    files: Iterable[PlannedFile], splits: dict[str, bytes], options: ExportOptions, run: Run
+) -> Iterator[Keyed]:
+    for planned in files:
+        with runs.working(run):
+            suffixes = tars.audio_suffixes(_open_records(splits, planned, options))
+        yield from ((TOGETHER, suffix) for suffix in suffixes)
+
+
+def _plan_tars(found: Iterable[str], files: list[PlannedFile], options: ExportOptions, run: Run) -> Iterator[Keyed]:
+    """`datasets` makes a column of each suffix in the first samples, and drops audio that has another."""
+    suffixes = set(found)
+    if len(suffixes) == 1:
+        return enumerate(_portions(files, options, None))
+    with runs.working(run):
+        storage.at(run.work_dir).write(warning_path(run), tars.mixed_audio_warning(suffixes).encode(), durable=False)
+    return enumerate(_portions(files, options, "flac"))
+
+
+def _portions(files: list[PlannedFile], options: ExportOptions, convert_to: str | None) -> Iterator[_Portion]:
+    """Only files of lines can be written in parts."""
+    chosen = FORMATS[options.to]
+    opens_audio = isinstance(chosen, Layout) or convert_to is not None
+    per_part = _OPENED_PER_PART if opens_audio else _RECORDS_PER_PART
+    for number, file in enumerate(files):
+        step = file.stop - file.start if chosen.sharded else per_part
+        for start in range(file.start, file.stop, step):
+            yield _Portion(
+                number, dataclasses.replace(file, start=start, stop=min(start + step, file.stop)), convert_to
+            )
+
+
+def _write_records(
+    portions: Iterable[_Portion], splits: dict[str, bytes], doubtful: frozenset[str], options: ExportOptions, run: Run
+) -> Iterator[Keyed]:
+    chosen = FORMATS[options.to]
+    for portion in portions:
+        planned = portion.records
+        path = part_path(options.folder, run)
+        records = _open_records(splits, planned, options, portion.convert_to)
+        rows = len(records.split)
+        with runs.working(run):
+            with storage.at(path).create(path) as file:
+                sink = ChecksumSink(file)
+                chosen.write(records, sink)
+            if chosen.sharded and planned.name in doubtful:
+                Output(options.folder, Permission()).check_equal(planned.name, sink.checksum)
+            runs.report_progress(run, f"{planned.split}-{planned.start}", rows, rows)
+        yield TOGETHER, FilePart(portion.number, planned.start, path, rows, sink.checksum)
+
+
+def _assemble(
+    found: Iterable[FilePart], layout: Layout, files: list[PlannedFile], folder: str, run: Run
+) -> Iterator[Keyed]:
+    """Stages all files of a layout. One worker does it, because ids must be unique across the parts."""
+    paths = {(part.file, part.order): part.path for part in found}  # A repeated attempt counts once.
+    splits = [file.split for file in files]
+    staged = journal.staging_folder(folder, run.id)
+    written = []
+    with runs.working(run):
+        utterances = read_utterances(paths[place] for place in sorted(paths))
+        with contextlib.closing(UtteranceTable(utterances)) as table:
+            warnings = layout.assemble(table, splits, staged)
+        for file in files:
+            checksum = Checksum.of_file(f"{staged}/{file.name}")
+            rows = file.stop - file.start
+            written.append(dataclasses.asdict(OutputFile(file.name, rows, checksum.size, checksum.crc32)))
+            count("rows_written", rows)
+        write_outcome(run, Outcome(files=written, companions=layout.companions(splits), warnings=warnings))
+    return iter(())
