@@ -230,6 +230,7 @@ def _durations(raw: RawBatch, columns: Columns, settings: ReadSettings) -> Float
         numbers = times.plain_times(raw.columns[name], unit, trimmed=not columns.typed)
         seconds = np.where(np.isnan(seconds), numbers, seconds)
     for name, unit in units.items():
-        if len(rest := np.flatnonzero(np.isnan(seconds))):
-            seconds[rest] = times.spelt_times(raw.columns[name].take(rest), unit)
+        rest = np.flatnonzero(np.isnan(seconds))
+        if len(rest) and cells.is_text(raw.columns[name].type):
+            seconds[rest] = times.spelt_times(cells.as_text(raw.columns[name]).take(rest), unit)
     return seconds

@@ -93,6 +93,7 @@ def test_step_leaves(step, raw):
     assert values_of(clean_text(column([raw]), [step])) == [raw]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", STEPS)
 @settings(max_examples=400)
 @given(data=st.data())

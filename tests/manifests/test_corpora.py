@@ -132,6 +132,7 @@ def test_audio_root_and_the_test_split(tmp_path):
     assert sum(split.records for split in summary.splits.values()) == 52
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{}, {"compression": "zstd", "max_train_samples": 70}], ids=["plain", "compressed and limited"]
 )

@@ -56,6 +56,7 @@ FILES = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True)
 @given(st.lists(FILES, min_size=1, max_size=4), st.integers(1, 200))
 def test_joined_files_give_the_rows_of_each(tmp_path_factory, files, unit_bytes):

@@ -54,6 +54,7 @@ def assert_cut(cache, recording):
         np.testing.assert_array_equal(heard, recording[in_samples(first) : in_samples(last)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "table", "settings"),
     [

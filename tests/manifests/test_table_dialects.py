@@ -55,6 +55,7 @@ def check(path, text, rows, unit_sizes=(23, 1 << 20)):
 ORDERS = [(0, 1, 2, 3), (1, 0, 2, 3), (0, 2, 3, 1), (3, 2, 1, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize(
     "write", [by_python, lambda table: by_python(table, quoting=csv.QUOTE_ALL, lineterminator="\n"), by_hand]
@@ -101,6 +102,7 @@ def test_a_quote_after_a_space_is_text_in_a_tsv_unless_its_header_is_padded(tmp_
         assert read_rows(tmp_path / "m.tsv", "transcript") == [text]
 
 
+@pytest.mark.slow
 def test_any_text_gives_the_same_rows_at_any_unit_size(tmp_path):
     pieces = ["a", '"', '"', ",", ",", "\n", "\n", " ", '\\"', "b.wav,s,1\n", "c.wav,", "text,path,duration\n"]
     for seed in range(80):

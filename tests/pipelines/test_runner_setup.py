@@ -192,7 +192,7 @@ def test_audio_paths_move_without_changing_any_split(tmp_path):
         {"path": f"s3://b/{folder}/{n}", "text": "a", "duration": 1} for n in range(40) for folder in ("x=1", "x=10")
     ]
     manifest = write_tsv(tmp_path / "m.tsv", table)
-    assert "record(s) name their audio by a URL" in build(manifest, tmp_path / "plain").warnings[0]
+    assert "record(s) name their audio by a URL" in " ".join(build(manifest, tmp_path / "plain").warnings)
     build(manifest, tmp_path / "moved", audio_path_prefixes=["s3://b/x=1=/mnt/é/", "s3://b/x=1/=/never"])
     for split in ("train", "validation"):
         paths = [

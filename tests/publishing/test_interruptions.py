@@ -175,6 +175,7 @@ def test_ctrl_c_stops_cleanly_and_keeps_finished_units(tmp_path, stop):
     assert 0 < len(list(tmp_path.glob("cache/.recordcache/work/shards/*"))) < 2000
 
 
+@pytest.mark.slow
 def test_a_second_build_is_refused_until_the_first_is_dead(tmp_path):
     with long_build(tmp_path) as (process, args):
         process.send_signal(signal.SIGSTOP)

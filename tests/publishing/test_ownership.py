@@ -101,6 +101,7 @@ def plant(folder, names, chance):
     return planted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", COMMANDS)
 def test_foreign_files_of_likely_names_survive_every_command(corpus, tmp_path, capsys, text):
     chance = random.Random(text)
@@ -119,6 +120,7 @@ def test_foreign_files_of_likely_names_survive_every_command(corpus, tmp_path, c
         assert status == 0 or (status == 2 and any(f"{out}/{name}" in message for name in planted)), message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [each for each in COMMANDS if each.startswith(("export", "reshard", "index"))])
 def test_files_with_no_record_are_adopted_if_equal_and_else_need_overwrite(corpus, tmp_path, capsys, text):
     out = prepared(text, corpus, tmp_path / "out")
@@ -289,6 +291,7 @@ def test_clean_keeps_blobs_that_records_name_as_audio_files(tmp_path, through_li
     assert all(os.path.exists(row["path"]) for row in table[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["corpus", "corpus/*", "corpus/**/*.jsonl*"])
 def test_a_build_reads_neither_its_work_nor_its_cache_nor_their_export(tmp_path, source):
     write_jsonl(tmp_path / "corpus/a.jsonl", rows(100))

@@ -105,6 +105,7 @@ def test_a_shard_depends_on_the_audio_that_it_looked_at(corpus, tmp_path):
     assert (summary.reused_units, summary.splits["train"].records) == (1, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["*.train.jsonl.zst", "*.sidecars.arrow", "*.dropped.arrow", "*.receipt.json"])
 def test_a_damaged_shard_is_rebuilt(corpus, tmp_path, pattern):
     build(corpus, tmp_path / "cache")
@@ -118,6 +119,7 @@ def test_a_damaged_shard_is_rebuilt(corpus, tmp_path, pattern):
     assert contents(tmp_path / "cache") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [None, 5])
 @pytest.mark.parametrize("pattern", ["train.jsonl", "train.jsonl.offsets.u64", "train_audio_blobs/*"])
 def test_damage_to_the_published_cache_is_mended(tmp_path, pattern, limit):

@@ -88,6 +88,7 @@ def test_new_audio_is_stored_although_the_file_exists(tmp_path):
     assert (changed.audio_bytes, changed.num_samples) == (clip, 8000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("composed", [False, True])
 @pytest.mark.parametrize(
     ("name", "value", "reason"),

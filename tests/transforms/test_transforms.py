@@ -114,6 +114,7 @@ def test_write_shards(chosen, tmp_path):
     assert counters["shards"] == len(list(tmp_path.rglob("*.receipt.json"))) > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--direct_runner_bundle_repeat=1",)], ids=["once", "every bundle twice"])
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_combine_shards_and_the_composite_give_the_commands_cache(chosen, tmp_path, shuffled, flags):
@@ -147,6 +148,7 @@ def test_a_step_cannot_lose_rows_silently(chosen, tmp_path, step, cause):
     assert contents(tmp_path / "cache") == {}
 
 
+@pytest.mark.slow
 def test_own_steps_reuse_shards_only_under_a_version(chosen):
     reused = [
         run(composed(chosen, KeepRows(is_short, "long"), version))["reused_units"]
