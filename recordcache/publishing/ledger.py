@@ -12,6 +12,8 @@ from recordcache.publishing import journal
 from recordcache.publishing.ownership import Permission
 
 _LEDGER = f"{journal.OWN_FOLDER}/published.json"
+_SQLITE_HEADER_BYTES = 100
+_CHUNK_BYTES = 1 << 20
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +46,20 @@ def read_ledger(folder: str) -> dict[str, Entry]:
         name: Entry(Checksum(each["checksum"]["size"], each["checksum"]["crc32"]), each["origin"], each["version"])
         for name, each in document["files"].items()
     }
+
+
+def _is_same_database(path: str, staged: str) -> bool:
+    """SQLite notes its own version in a file's header, so equal databases differ there."""
+    files = storage.at(path)
+    if not path.endswith(".sqlite") or files.special_kind(path) or not files.exists(path):
+        return False
+    with files.open(path) as old, files.open(staged) as new:
+        old.seek(_SQLITE_HEADER_BYTES)
+        new.seek(_SQLITE_HEADER_BYTES)
+        while (chunk := old.read(_CHUNK_BYTES)) == new.read(_CHUNK_BYTES):
+            if not chunk:
+                return True
+    return False
 
 
 def _as_bytes(ledger: Mapping[str, Entry]) -> bytes:
@@ -118,7 +134,7 @@ class Output:
         ours, foreign = self._survey(new)
         for name in ours:
             self.permission.check_input(self._path(name))
-        adopted, overwritten = self._settle(foreign, new)
+        adopted, overwritten = self._settle(foreign, new, journal.staging_folder(self.folder, run_id))
 
         # All that is replaced goes before the new ledger comes, so that at any moment the ledger lists what is there.
         withdrawn = sorted([*ours, *overwritten], key=lambda name: (name != names[-1], name))
@@ -131,13 +147,16 @@ class Output:
             ledger[name] = dataclasses.replace(ledger[name], version=info.version if info else None)
         files.write(self._path(_LEDGER), _as_bytes(ledger))
 
-    def _settle(self, foreign: Sequence[str], new: Mapping[str, Entry]) -> tuple[set[str], list[str]]:
+    def _settle(self, foreign: Sequence[str], new: Mapping[str, Entry], staged: str) -> tuple[set[str], list[str]]:
         """The foreign files that already hold what the run wrote, and those that are to be replaced or removed."""
         adopted = set()
         overwritten = []
         for name in sorted(foreign, key=lambda name: name in self.follows):
             if name in new and self.follows.get(name) in adopted:
                 overwritten.append(name)
+            elif name in new and _is_same_database(self._path(name), f"{staged}/{name}"):
+                self.permission.check_input(self._path(name))
+                adopted.add(name)
             elif name in new and self.check_equal(name, new[name].checksum):
                 adopted.add(name)
             elif self._is_claimed(name, new):

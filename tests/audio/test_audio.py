@@ -30,9 +30,9 @@ def encoded(container, codec, rate, *, piped=False, settings=None):
     samples[:, :rate] = 0
     file = Pipe() if piped else io.BytesIO()
     with av.open(file, "w", format=container, options=settings) as output:
-        stream = output.add_stream(
-            codec, rate, layout="mono", options={"flags": "+qscale"} if codec == "libmp3lame" else {}
-        )
+        # The default AAC coder of PyAV 19 never finishes on this signal.
+        options = {"libmp3lame": {"flags": "+qscale"}, "aac": {"aac_coder": "fast"}}
+        stream = output.add_stream(codec, rate, layout="mono", options=options.get(codec, {}))
         frame = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
         frame.rate, frame.pts = rate, 0
         output.mux([*stream.encode(frame), *stream.encode()])
