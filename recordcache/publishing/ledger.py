@@ -134,7 +134,7 @@ class Output:
         ours, foreign = self._survey(new)
         for name in ours:
             self.permission.check_input(self._path(name))
-        adopted, overwritten = self._settle(foreign, new, journal.staging_folder(self.folder, run_id))
+        adopted, overwritten = self._settle(foreign, new, staged)
 
         # All that is replaced goes before the new ledger comes, so that at any moment the ledger lists what is there.
         withdrawn = sorted([*ours, *overwritten], key=lambda name: (name != names[-1], name))
